@@ -29,7 +29,7 @@ XLA_ENV ?= .venv-xla
 test-xla:
 	$(PYTHON) -m venv $(XLA_ENV)
 	$(XLA_ENV)/bin/python -m pip install --quiet torch==2.9.0 torch_xla==2.9.0 pytest --editable '.[text]'
-	PJRT_DEVICE=CPU $(XLA_ENV)/bin/pytest --quiet tests/training/test_xla.py
+	PJRT_DEVICE=CPU $(XLA_ENV)/bin/pytest --quiet tests/textexp/training/test_xla.py
 
 .venv/core: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -6,8 +6,8 @@ from scipy.special import expit
 
 import scm
 from benchmarks.timing import print_table
-from estimators.penalties import penalty
-from estimators.signature.testing import signature_test
+from estimators.independence.testing import signature_test
+from estimators.kernel.penalties import penalty
 
 ROWS, PERMUTATIONS = 300, 199
 NULL_SAMPLES, OTHER_SAMPLES = 1000, 200

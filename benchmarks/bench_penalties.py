@@ -8,7 +8,7 @@ import torch
 from geomloss import SamplesLoss
 
 from benchmarks.timing import best_seconds, duration, print_table
-from estimators.penalties import penalty
+from estimators.kernel.penalties import penalty
 
 
 def keep_freed_memory():

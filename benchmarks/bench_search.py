@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import scm
 from benchmarks.timing import best_seconds, print_table
-from scm.theory.generation import design_for, random_draft
+from scm.theory.search.generation import design_for, random_draft
 from tests.reference import Theory
 
 TINY_MODELS = 30

@@ -14,7 +14,7 @@ from hyppo.ksample import MMD
 
 from benchmarks.bench_penalties import keep_freed_memory, median_distance, predictions
 from benchmarks.timing import best_seconds, duration, print_table
-from estimators.signature.testing import signature_test
+from estimators.independence.testing import signature_test
 
 ROWS, PEER_ROWS, PERMUTATIONS = 10_000, 1_000, 1_000
 MILLION = """

@@ -14,11 +14,11 @@ import transformers
 import textexp
 from benchmarks.timing import duration, print_table
 from cfinv import columns
-from cfinv.tables import read_table
-from textexp.diagnosis.effects import ModelLabels
-from textexp.diagnosis.invariance import DEFAULT_PERTURBATIONS
-from textexp.diagnosis.necessity import DEFAULT_INFILLER
+from cfinv.io.tables import read_table
+from textexp.behavioural.invariance import DEFAULT_PERTURBATIONS
 from textexp.edits.infilling import Infiller
+from textexp.necessity.analysis import DEFAULT_INFILLER
+from textexp.necessity.effects import ModelLabels
 
 MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 BATCH = 32

@@ -21,10 +21,10 @@ from benchmarks.text_training import (
     random_corpus,
 )
 from benchmarks.timing import duration, hardware, print_table
-from estimators.methods import Conditional
-from textexp.training.fitting import batch_loss
-from textexp.training.processes import Processes
-from textexp.training.step import WholeBatch
+from estimators.mitigation.methods import Conditional
+from textexp.training.loop.fitting import batch_loss
+from textexp.training.loop.processes import Processes
+from textexp.training.loop.step import WholeBatch
 
 LARGEST_ERROR = {"float32": 1e-3, "bfloat16": 0.1}
 

@@ -9,16 +9,16 @@ import numpy as np
 import torch
 import transformers
 
-from estimators.methods import Conditional
-from textexp.models import TextModel
-from textexp.tokens import Tokens
-from textexp.training.fitting import batch_loss
-from textexp.training.learner import Learner
+from estimators.mitigation.methods import Conditional
+from textexp.backends.models import TextModel
+from textexp.backends.tokens import Tokens
+from textexp.training.hf_trainer import PenalisedTrainer
+from textexp.training.loop.fitting import batch_loss
+from textexp.training.loop.optimiser import Learner
+from textexp.training.loop.processes import Processes
+from textexp.training.loop.vocabulary import used_rows_only
 from textexp.training.methods import Examples
-from textexp.training.processes import Processes
 from textexp.training.recipe import Recipe
-from textexp.training.trainer import PenalisedTrainer
-from textexp.training.vocabulary import used_rows_only
 
 # Layers, hidden size and heads.
 SHAPES = {"tiny BERT": (2, 128, 2), "MiniLM-L6": (6, 384, 12), "BERT-base": (12, 768, 12)}

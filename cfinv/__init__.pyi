@@ -1,9 +1,9 @@
 from .errors import CfinvError as CfinvError
 from .errors import LimitError as LimitError
-from .export import write_table as write_table
-from .intervals import Estimate as Estimate
-from .results import Basis as Basis
-from .results import Result as Result
+from .io.export import write_table as write_table
+from .io.tables import read_table as read_table
+from .io.tables import stream_table as stream_table
+from .report.results import Basis as Basis
+from .report.results import Result as Result
+from .stats import Estimate as Estimate
 from .structure import Structure as Structure
-from .tables import read_table as read_table
-from .tables import stream_table as stream_table

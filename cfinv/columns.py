@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from cfinv import numerals
 from cfinv.errors import CfinvError, unknown
+from cfinv.io import numerals
 
 _TRUTH = dict.fromkeys(("0", "no", "n", "false", "f"), 0) | dict.fromkeys(("1", "yes", "y", "true", "t"), 1)
 

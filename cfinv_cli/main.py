@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from cfinv.errors import CfinvError
-from cfinv.views import printable
+from cfinv.report.views import printable
 
 _COMMANDS = {
     "Check a theorem on a causal model": ("verify", "falsify", "signatures"),

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from cfinv.results import Result
+from cfinv.report.results import Result
 from cfinv.structure import Structure
 
 if TYPE_CHECKING:
-    from scm.model import SCM
+    from scm.core.model import SCM
 
 
 def emit(

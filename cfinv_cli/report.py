@@ -13,10 +13,10 @@ import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 
 import scm
-from cfinv.files import write_text
-from cfinv.results import Result
+from cfinv.io.files import write_text
+from cfinv.report.results import Result
+from cfinv.report.views import to_html
 from cfinv.structure import Structure
-from cfinv.views import to_html
 
 _LIBRARIES = ("cfinv", "numpy", "scipy", "torch")
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from scm.equations import Table
-from scm.model import SCM
-from scm.theory.generation import Choose, Design, design_for, random_draft
+from scm.core.equations import Table
+from scm.core.model import SCM
 from scm.theory.problem import Problem
+from scm.theory.search.generation import Choose, Design, design_for, random_draft
 from scm.theory.statements import Statement, as_statement
 
 

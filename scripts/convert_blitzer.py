@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from cfinv.export import write_table
+from cfinv.io.export import write_table
 
 # Not XML: "&" is often unescaped, and a tag counts only when it is alone on its line.
 _REVIEW = re.compile(r"^<review>$(.*?)^</review>$", re.MULTILINE | re.DOTALL)

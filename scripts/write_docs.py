@@ -11,8 +11,8 @@ from pathlib import Path
 import typer.main
 
 import scm
-from cfinv.files import write_text
-from cfinv.views import Table, show
+from cfinv.io.files import write_text
+from cfinv.report.views import Table, show
 from cfinv_cli.main import app
 
 DOCS = Path(__file__).parents[1] / "docs"

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy.optimize import minimize
 
-from scm.model_files import to_document
+from scm.io.model_files import to_document
 
 
 def _entries(section):

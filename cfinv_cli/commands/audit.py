@@ -81,7 +81,7 @@ def audit(
     if model is not None:
         if text is None:
             raise CfinvError("--model needs --text COL")
-        from textexp.auditing import text_predictor
+        from textexp.backends.auditing import text_predictor
 
         predictor = text_predictor(model, text, text_pair, output=output, max_length=max_length)
     from estimators.auditing import auditor

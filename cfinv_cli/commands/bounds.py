@@ -85,7 +85,7 @@ def bounds(
     report: Report = None,
 ) -> None:
     """Bound the probabilities of necessity and sufficiency from a trial, an observational study, or both."""
-    from estimators.bounding import analysis
+    from estimators.partial_id import analysis
 
     result = analysis.bounds(
         experimental,

@@ -29,8 +29,8 @@ def causation(
 ) -> None:
     """Exact probabilities of necessity (PN), sufficiency (PS) and both (PNS), from a causal model."""
     import scm
-    from scm.catalogue import file_or_example
-    from scm.values import value_from_text
+    from scm.core.values import value_from_text
+    from scm.examples.catalogue import file_or_example
 
     causal_model = file_or_example(model)
     causes, effects = (

@@ -74,11 +74,11 @@ def experiment(
     """
     arguments = shared.python_arguments(locals())
 
-    from textexp.experiments._registry import experiment as run
+    from textexp.experiments.registry import experiment as run
 
     result = run(**arguments)
 
-    from textexp.training.processes import is_first
+    from textexp.training.loop.processes import is_first
 
     if is_first():
         emit(result, as_json, report, graph=getattr(result, "structure", None))

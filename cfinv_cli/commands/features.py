@@ -69,10 +69,11 @@ def features(
     --counterfactual and --counterfactual-y). Then it also shows where the model leans on a feature that the
     label does not need.
     """
-    from cfinv.export import write_table
-    from textexp.diagnosis import files, necessity
-    from textexp.diagnosis.classifiers import Classifier
-    from textexp.diagnosis.definitions import Overlap
+    from cfinv.io.export import write_table
+    from textexp.backends.classifiers import Classifier
+    from textexp.behavioural import files
+    from textexp.edits.features import Overlap
+    from textexp.necessity import analysis as necessity
 
     if removal is not None and replacements is not None:
         raise CfinvError("give --removal or --replacements, not both")

@@ -30,7 +30,7 @@ def signatures(
 ) -> None:
     """Which independence tests every invariant predictor passes, in any causal graph."""
     import scm
-    from scm.catalogue import file_or_example
+    from scm.examples.catalogue import file_or_example
 
     lists = {"invariant": invariant, "observed": observed, "selected": selected}
     names = {option: split(f"--{option}", text, str) for option, text in lists.items() if text is not None}

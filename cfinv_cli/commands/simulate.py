@@ -59,7 +59,7 @@ def simulate(
 
     For a finite model, the exact Bayes, invariant and minimax rules stand beside the learned ones.
     """
-    from scm.catalogue import file_or_example
+    from scm.examples.catalogue import file_or_example
 
     causal_model = file_or_example(model)
     shifts = {name: file_or_example(name) for name in shift or ()}

@@ -57,9 +57,10 @@ def stress(
     With --y, the opposite test, for a feature that the label needs: pairs of texts that share it and differ
     in their label, of which both must be right.
     """
-    from textexp.diagnosis import contrasts, files, invariance
-    from textexp.diagnosis.classifiers import Classifier
-    from textexp.diagnosis.stress_result import Stress, checked_tolerance
+    from textexp.backends.classifiers import Classifier
+    from textexp.behavioural import contrast_sets as contrasts
+    from textexp.behavioural import files, invariance
+    from textexp.behavioural.stress_result import Stress, checked_tolerance
 
     if tolerance is not None and not check:
         raise CfinvError("--tolerance has no effect without --check")

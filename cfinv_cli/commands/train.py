@@ -59,7 +59,9 @@ def train(
 
     result = run(**arguments)
 
-    from textexp.training.processes import is_first  # it loads torch, which a wrong column need not wait for
+    from textexp.training.loop.processes import (
+        is_first,  # it loads torch, which a wrong column need not wait for
+    )
 
     if is_first():
         emit(result, as_json, report, graph=structure)

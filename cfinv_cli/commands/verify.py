@@ -50,7 +50,7 @@ def verify(
 ) -> None:
     """Which statements of Veitch et al. (2021) hold on a causal model, exactly, and why others fail."""
     import scm
-    from scm.catalogue import file_or_example
+    from scm.examples.catalogue import file_or_example
 
     proving, surveying = given(values=values, seconds=seconds), given(models=models, seed=seed)
     if proving and not symbolic:
@@ -71,7 +71,7 @@ def verify(
     elif causal_model is None:
         result = scm.survey(**shared, **surveying)
     elif not causal_model.is_finite:
-        from estimators.model_checks import verify_by_sampling
+        from estimators.independence.model_checks import verify_by_sampling
 
         if family or conjecture or loss is not Loss.SQUARED:
             raise CfinvError("--family, --loss and --conjecture need a finite model")

@@ -11,16 +11,16 @@ import pandas as pd
 from cfinv import columns
 from cfinv.columns import Levels
 from cfinv.errors import CfinvError, LimitError
-from cfinv.intervals import proportion
+from cfinv.io.tables import TableLike, read_table
+from cfinv.stats import proportion
 from cfinv.structure import Structure
-from cfinv.tables import TableLike, read_table
 from estimators.auditing.gaps import largest_gap
 from estimators.auditing.predictions import Predictions, read_predictions
 from estimators.auditing.result import Audit, AuditedRows, GroupAccuracy
-from estimators.groups import group_totals
+from estimators.independence.strata import MOST_LEVELS
+from estimators.independence.testing import signature_test
 from estimators.kernel.kernels import Bandwidth
-from estimators.signature.strata import MOST_LEVELS
-from estimators.signature.testing import signature_test
+from estimators.sweeps.groups import group_totals
 
 MOST_LABELS = 2000
 

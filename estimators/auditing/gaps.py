@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cfinv.intervals import proportion
+from cfinv.stats import proportion
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from cfinv.plotting import BLUE, COLOURS, RED, plain, subplots
+from cfinv.report.plotting import BLUE, COLOURS, RED, plain, subplots
 from estimators.auditing.result import Audit, AuditedRows
 
 _MOST_PANELS = 5

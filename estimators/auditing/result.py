@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cfinv.columns import Levels
-from cfinv.intervals import Estimate
+from cfinv.report.views import Table, View, show
+from cfinv.stats import Estimate
 from cfinv.structure import Structure
-from cfinv.views import Table, View, show
 from estimators.auditing.gaps import Gap
 from estimators.auditing.predictions import Predictions
-from estimators.signature.result import NOT_SUFFICIENT, SignatureTest
+from estimators.independence.result import NOT_SUFFICIENT, SignatureTest
 
 if TYPE_CHECKING:
     import pandas as pd

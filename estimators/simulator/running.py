@@ -8,7 +8,7 @@ import numpy as np
 from cfinv.errors import CfinvError, LimitError, located
 from cfinv.progress import progress
 from cfinv.structure import Structure
-from estimators.methods import METHODS, Method, resolve
+from estimators.mitigation.methods import METHODS, Method, resolve
 from estimators.simulator.domains import GammaLine, compatible_domains, incompatible_shifts
 from estimators.simulator.result import Simulation
 from estimators.simulator.theory import exact_rules, implied_structure
@@ -19,8 +19,8 @@ from estimators.sweeps.runs import BASELINE, Run, Strengths, Trained, plan
 from estimators.tabular.batches import TrainingSet
 from estimators.tabular.grid import fit_grid
 from estimators.tabular.networks import Network
-from scm.catalogue import example
-from scm.model import SCM
+from scm.core.model import SCM
+from scm.examples.catalogue import example
 
 MOST_RUNS = 2_000
 MOST_NUMBERS = 200_000_000

@@ -9,9 +9,9 @@ import numpy as np
 
 from cfinv.errors import CfinvError
 from cfinv.structure import Structure
-from estimators.groups import group_totals
-from estimators.penalties import penalty
-from estimators.signature.testing import signature_test
+from estimators.independence.testing import signature_test
+from estimators.kernel.penalties import penalty
+from estimators.sweeps.groups import group_totals
 
 Predictions = Mapping[str, np.ndarray]
 

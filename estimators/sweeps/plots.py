@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from cfinv import plotting
-from cfinv.intervals import Estimate
+from cfinv.report import plotting
+from cfinv.stats import Estimate
 from estimators.sweeps.runs import BASELINE
 
 if TYPE_CHECKING:

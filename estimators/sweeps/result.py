@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
-from cfinv import intervals
+from cfinv import stats as intervals
 from cfinv.errors import CfinvError
-from cfinv.intervals import Estimate
-from cfinv.results import Basis, Result
+from cfinv.report.results import Basis, Result
+from cfinv.report.views import Table, View
+from cfinv.stats import Estimate
 from cfinv.structure import Structure
-from cfinv.views import Table, View
 from estimators.sweeps.choice import choose, named_rule
 from estimators.sweeps.metrics import Evaluation
 from estimators.sweeps.runs import BASELINE, Run, Trained

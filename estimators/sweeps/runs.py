@@ -10,7 +10,7 @@ import numpy as np
 from cfinv.errors import CfinvError
 
 if TYPE_CHECKING:
-    from estimators.methods import Method
+    from estimators.mitigation.methods import Method
 
 BASELINE = "none"
 

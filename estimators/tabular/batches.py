@@ -11,7 +11,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from estimators.samplers import CellSampler
+from estimators.mitigation.samplers import CellSampler
 
 _ROWS_OF_EACH_CELL = 8
 

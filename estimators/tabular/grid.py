@@ -15,7 +15,7 @@ from torch.optim.adam import adam
 
 from cfinv.errors import CfinvError
 from cfinv.progress import progress
-from estimators.methods import Batch, Method
+from estimators.mitigation.methods import Batch, Method
 from estimators.tabular.batches import TrainingSet, steps
 from estimators.tabular.networks import Fitted, Network, forward
 

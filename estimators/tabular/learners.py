@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from cfinv.errors import CfinvError, unknown
 from cfinv.structure import Structure
 from estimators.kernel.inputs import check_rows, codes, measurements
-from estimators.methods import METHODS, Conditional, Marginal, Method, Unpenalised, resolve
+from estimators.mitigation.methods import METHODS, Conditional, Marginal, Method, Unpenalised, resolve
 from estimators.sweeps.choice import choose, named_rule
 from estimators.sweeps.metrics import COLLAPSED_BELOW, Rows, collapsed, comparable, signature_figures
 from estimators.sweeps.runs import BASELINE, plan

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from cfinv.errors import CfinvError, unknown
+from scm.core.noise import FLOAT_TOLERANCE, FiniteNoise, is_symbolic
+from scm.core.values import Value
 from scm.exact.plans import ONE, SELECTION, Plan, Step
-from scm.noise import FLOAT_TOLERANCE, FiniteNoise, is_symbolic
-from scm.values import Value
 
 if TYPE_CHECKING:
-    from scm.model import SCM
+    from scm.core.model import SCM
 
 _CELLS_IN_CACHE = 2**16
 _SMALLEST_SAFE_FLOAT = 1e-250

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cfinv.errors import LimitError
-from scm.evaluation import number
+from scm.core.expressions import Constant, Operation, Term
+from scm.core.interpreter import number
+from scm.core.lookup_tables import Mechanism, code_type, tabulate_term
+from scm.core.values import Value, Variable
 from scm.exact.ordering import join_order
 from scm.exact.relations import MOST_JOIN_ROWS, Gather, Relation, group_rows, join
 from scm.exact.twin import Fixed, Twin
-from scm.expressions import Constant, Operation, Term
-from scm.mechanisms import Mechanism, code_type, tabulate_term
-from scm.values import Value, Variable
 
 if TYPE_CHECKING:
-    from scm.model import SCM
+    from scm.core.model import SCM
 
 MOST_PLAN_ROWS = 4 * MOST_JOIN_ROWS
 _MOST_KEPT_PLANS = 32

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from cfinv.errors import CfinvError, located
+from scm.core.expressions import Constant, Operation, Term, conjuncts, parse
+from scm.core.values import Value, Variable, as_value, assignment
 from scm.exact.arithmetic import Weights, answer, float_weights, support, weights
 from scm.exact.plans import Plan, plan
-from scm.expressions import Constant, Operation, Term, conjuncts, parse
-from scm.values import Value, Variable, as_value, assignment
 
 if TYPE_CHECKING:
-    from scm.model import SCM
+    from scm.core.model import SCM
 
 #: An expression such as "Y(X=1) > Y(X=0)", or the value that each of some variables takes.
 Event: TypeAlias = str | Mapping[Any, Any]

@@ -13,10 +13,10 @@ import flint
 import sympy
 
 from cfinv.errors import LimitError
-from scm.noise import FiniteNoise, as_rational
+from scm.core.noise import FiniteNoise, as_rational
 
 if TYPE_CHECKING:
-    from scm.model import SCM
+    from scm.core.model import SCM
 
 
 MOST_TERM_PAIRS = 10**7

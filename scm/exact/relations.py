@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from cfinv.errors import LimitError
-from scm.mechanisms import code_type
+from scm.core.lookup_tables import code_type
 
 MOST_JOIN_ROWS = 2**22
 _MANY_ROWS = 2**12

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from scm.mechanisms import Mechanism
-from scm.values import Value, Variable
+from scm.core.lookup_tables import Mechanism
+from scm.core.values import Value, Variable
 
 if TYPE_CHECKING:
-    from scm.model import SCM
+    from scm.core.model import SCM
 
 
 @dataclass(slots=True)

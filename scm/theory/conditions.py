@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cfinv.errors import unknown
-from cfinv.views import show
+from cfinv.report.views import show
 from scm.theory.families import Mixture
 from scm.theory.laws import Law, Witness, unequal
 from scm.theory.problem import Problem

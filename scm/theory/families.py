@@ -8,10 +8,10 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 from cfinv.errors import CfinvError, LimitError
+from scm.core.noise import as_probability, as_rational
+from scm.core.values import Value
 from scm.exact.arithmetic import ratio
-from scm.noise import as_probability, as_rational
 from scm.theory.laws import Law
-from scm.values import Value
 
 FAMILIES = ("selection", "confounding")
 MOST_CELLS = 400
@@ -112,7 +112,7 @@ class Family:
             return None if rows or reached is None else (math.inf, reached[1])
         if self.kind == "selection" and not rows:
             return self._worst_selection(costs)
-        from scm.lp import Optimum, minimise
+        from scm.exact.lp import Optimum, minimise
 
         rows = [*self.constraints, *_independent_rows(rows)]
         solution = minimise([-cost for cost in costs], [row[:-1] for row in rows], [row[-1] for row in rows])

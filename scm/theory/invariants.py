@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from scm.core.model import SCM
+from scm.core.values import Value, at
 from scm.exact.arithmetic import support
 from scm.exact.plans import Plan, plan
-from scm.model import SCM
 from scm.theory.laws import Input
-from scm.values import Value, at
 
 
 def potential_inputs(model: SCM, levels: Sequence[Value], selected: bool) -> Plan:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias
 
-from cfinv.views import show
+from cfinv.report.views import show
+from scm.core.values import Value
 from scm.exact.arithmetic import ratio
-from scm.values import Value
 
 #: One value for each of the input's variables.
 Input: TypeAlias = tuple[Value, ...]

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from cfinv.errors import CfinvError
-from scm.noise import as_rational
-from scm.values import Value
+from scm.core.noise import as_rational
+from scm.core.values import Value
 
 _DIGITS = 50
 

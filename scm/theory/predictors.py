@@ -5,15 +5,15 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 from cfinv.errors import CfinvError
-from cfinv.plotting import plain, subplots
-from cfinv.results import Basis, Result
-from cfinv.views import Table, View, show
+from cfinv.report.plotting import plain, subplots
+from cfinv.report.results import Basis, Result
+from cfinv.report.views import Table, View, show
+from scm.core.model import SCM
+from scm.core.values import Value, assignment
 from scm.exact.arithmetic import ratio, unit, weights
-from scm.model import SCM
 from scm.theory.invariants import potential_inputs
 from scm.theory.laws import Input, Law
 from scm.theory.problem import Predictor, Problem
-from scm.values import Value, assignment
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

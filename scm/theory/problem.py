@@ -7,19 +7,19 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from cfinv.errors import CfinvError, located, unknown
-from cfinv.views import show
-from scm.equations import Function, as_equation
+from cfinv.report.views import show
+from scm.core.equations import Function, as_equation
+from scm.core.model import SCM
+from scm.core.noise import is_symbolic
+from scm.core.values import Value, Variable, assignment, in_order, literal
 from scm.exact.arithmetic import ratio, weights
 from scm.exact.plans import Plan, plan
 from scm.exact.queries import impossible
-from scm.model import SCM
-from scm.noise import is_symbolic
 from scm.theory.families import FAMILIES, Family, Mixture, dot
 from scm.theory.invariants import components
 from scm.theory.laws import Input, Law, Outcome, Witness, unequal
 from scm.theory.losses import LOSSES
 from scm.theory.shape import Shape
-from scm.values import Value, Variable, assignment, in_order, literal
 
 if TYPE_CHECKING:
     from scm.theory.minimax import Minimax

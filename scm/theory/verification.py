@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from cfinv.errors import CfinvError
-from cfinv.plotting import BLUE, GREY, ORANGE, subplots
 from cfinv.progress import progress
-from cfinv.results import Basis, Result, jsonable
-from cfinv.views import Table, View, show
-from scm.model import SCM
+from cfinv.report.plotting import BLUE, GREY, ORANGE, subplots
+from cfinv.report.results import Basis, Result, jsonable
+from cfinv.report.views import Table, View, show
+from scm.core.model import SCM
 from scm.theory import conditions
 from scm.theory.laws import Input
 from scm.theory.minimax import Minimax

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from cfinv import columns
 from cfinv.errors import CfinvError
+from cfinv.io.tables import read_table, stream_table
 from cfinv.progress import progress
-from cfinv.tables import read_table, stream_table
 from textexp.corpora.sources import Paths, files, no_column
 from textexp.corpora.splits import PARTS
 

@@ -14,8 +14,8 @@ import pandas as pd
 
 from cfinv import columns
 from cfinv.errors import CfinvError
+from cfinv.io.tables import stream_table
 from cfinv.progress import progress
-from cfinv.tables import stream_table
 from textexp.corpora.sources import Paths, files, no_column
 from textexp.corpora.splits import fingerprints
 

@@ -6,7 +6,7 @@ from random import Random
 from typing import Protocol
 
 from cfinv.errors import CfinvError
-from textexp.edits.words import is_spaced, join, match_case, pieces
+from textexp.words import is_spaced, join, match_case, pieces
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ import regex
 import torch
 
 from cfinv.errors import CfinvError
+from textexp.backends.models import Source, TextModel, load_encoder
 from textexp.edits.blanks import Blanks
-from textexp.edits.words import WORD, fold, is_spaced
-from textexp.models import Source, TextModel, load_encoder
+from textexp.words import WORD, fold, is_spaced
 
 _LIKELIEST = 10  # with the feature excluded, the rest of the distribution is mostly nonsense
 _WORDS_EACH_SIDE = 24

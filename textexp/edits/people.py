@@ -10,7 +10,7 @@ from random import Random
 import regex
 
 from textexp.edits.lexicons import first_names, parts_of_speech
-from textexp.edits.words import WORD, substitute
+from textexp.words import WORD, substitute
 
 _GENDERED = """he/she himself/herself man/woman men/women boy/girl boys/girls male/female males/females
     father/mother fathers/mothers dad/mom dads/moms daddy/mommy son/daughter sons/daughters brother/sister

@@ -9,10 +9,10 @@ import regex
 
 from cfinv.errors import CfinvError, unknown
 from cfinv.progress import progress
+from textexp.backends.tokens import Text
 from textexp.edits import people
 from textexp.edits.lexicons import sentiment_adjectives
-from textexp.edits.words import WORD, fold, phrase_pattern, substitute
-from textexp.tokens import Text
+from textexp.words import WORD, fold, phrase_pattern, substitute
 
 Perturbation = str | Mapping[str, str] | Callable[[Any], Any]
 """A name in ``PERTURBATIONS``, a {word: replacement} list, or a function from a text (or pair) to another."""

@@ -6,7 +6,7 @@ from random import Random
 
 import regex
 
-from textexp.edits.words import WORD, fold, is_spaced, join, match_case
+from textexp.words import WORD, fold, is_spaced, join, match_case
 
 _EDGE = ""  # the neighbour at either end of a text
 _UNIT = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\w+(?:['\u2019]\w+)*")

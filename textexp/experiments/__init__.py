@@ -1,1 +1,1 @@
-"""The experiments. Each module whose name has no leading underscore is one, with a function ``run``."""
+"""The published experiments, grouped by paper."""

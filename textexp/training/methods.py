@@ -9,11 +9,11 @@ import torch
 
 from cfinv.errors import CfinvError
 from cfinv.structure import Structure
-from estimators.erasure import Eraser, inlp, leace
-from estimators.methods import METHODS, Method
-from estimators.screening import ScreenedConditional, ScreenedMarginal
-from textexp.models import TextModel
-from textexp.tokens import Tokens
+from estimators.mitigation.erasure import Eraser, inlp, leace
+from estimators.mitigation.methods import METHODS, Method
+from estimators.mitigation.screening import ScreenedConditional, ScreenedMarginal
+from textexp.backends.models import TextModel
+from textexp.backends.tokens import Tokens
 
 _NEVER = -100.0  # the logit of a label that no training row has
 

@@ -17,7 +17,7 @@ from textexp.training.result import TextSweep
 from textexp.training.task import Task
 
 if TYPE_CHECKING:
-    from estimators.methods import Method
+    from estimators.mitigation.methods import Method
 
 _STEPS_PER_EPOCH = 25
 _FEWEST_STEPS = 120
@@ -65,7 +65,7 @@ def train(
             chosen_recipe, task, {name for name, value in recipe.items() if value is not None}
         )
 
-    from estimators.methods import resolve
+    from estimators.mitigation.methods import resolve
     from textexp.training.methods import DEFAULT_METHODS, TEXT_METHODS
     from textexp.training.sweeping import text_sweep
 
@@ -90,9 +90,9 @@ def train(
 
 def _idle_penalties(task: Task, recipe: Recipe, methods: "Sequence[Method]") -> Iterator[str]:
     """Counts the batches of one epoch in which a penalty has no two cells to compare."""
-    from estimators.methods import Conditional, Marginal
+    from estimators.mitigation.methods import Conditional, Marginal
     from estimators.sweeps.metrics import comparable
-    from textexp.training.batches import Batches
+    from textexp.training.loop.batches import Batches
 
     y, z = task.train.y, task.train.z
     for method in methods:

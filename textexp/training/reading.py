@@ -9,13 +9,13 @@ import pandas as pd
 
 from cfinv import columns
 from cfinv.errors import CfinvError, LimitError
+from cfinv.io.tables import read_table
 from cfinv.structure import Structure
-from cfinv.tables import read_table
 from estimators.sweeps.metrics import ROWS_FOR_POWER, labels_compared
+from textexp.backends.tokens import Text
 from textexp.corpora.splits import PARTS, fingerprints, split
-from textexp.edits.words import phrase_pattern
-from textexp.tokens import Text
 from textexp.training.task import Split, Task
+from textexp.words import phrase_pattern
 
 MOST_CELLS = 20_000
 

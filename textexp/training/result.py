@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from cfinv.views import View
+from cfinv.report.views import View
 from estimators.sweeps.result import Sweep
 
 _WORDS_SHOWN = 20

@@ -13,19 +13,19 @@ import torch
 
 from cfinv.errors import CfinvError
 from cfinv.progress import progress
-from estimators.methods import Method, resolve
+from estimators.mitigation.methods import Method, resolve
 from estimators.sweeps.choice import named_rule
+from estimators.sweeps.folder import RunFolder
 from estimators.sweeps.runs import BASELINE, Run, Trained, plan
-from textexp.models import TextModel
-from textexp.network.devices import precision_on
-from textexp.training.cluster import Cluster
-from textexp.training.fitting import Fitter
-from textexp.training.folder import RunFolder
+from textexp.backends.devices import precision_on
+from textexp.backends.models import TextModel
+from textexp.training.checkpoint import Start
+from textexp.training.loop.cluster import Cluster
+from textexp.training.loop.fitting import Fitter
+from textexp.training.loop.processes import Processes
 from textexp.training.methods import TEXT_METHODS
-from textexp.training.processes import Processes
 from textexp.training.recipe import Recipe
 from textexp.training.result import TextSweep
-from textexp.training.starting import Start
 from textexp.training.task import Task
 
 Finished = tuple[Trained, TextModel | None, dict[str, Any]]

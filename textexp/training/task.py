@@ -10,7 +10,7 @@ import numpy as np
 from cfinv.errors import CfinvError
 from cfinv.structure import Structure
 from estimators.sweeps.metrics import Evaluation, Rows
-from textexp.tokens import Text
+from textexp.backends.tokens import Text
 
 
 @dataclass(frozen=True, eq=False)

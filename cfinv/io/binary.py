@@ -1,0 +1,61 @@
+"""Parquet files and spreadsheets."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import pandas as pd
+
+from cfinv.errors import CfinvError
+from cfinv.io import grid
+from cfinv.io.source import Source
+
+
+def parquet_chunks(source: Source, keep: Callable[[str], bool]) -> Iterator[pd.DataFrame]:
+    """The stored columns that pass ``keep``, with their stored types."""
+    import pyarrow.parquet
+
+    with source.bytes() as stream:
+        file = pyarrow.parquet.ParquetFile(stream)
+        names = file.schema_arrow.names
+        for batch in file.iter_batches(columns=list(filter(keep, names))):
+            frame = batch.to_pandas(ignore_metadata=True, integer_object_nulls=True)
+            frame.attrs["all_columns"] = names
+            yield frame
+
+
+def unpacked_size(source: Source) -> int:
+    """The bytes that a Parquet file or an xlsx workbook says it unpacks to."""
+    import zipfile
+
+    import pyarrow.parquet
+
+    with source.bytes() as stream:
+        if source.head.startswith(b"PK"):
+            return sum(member.file_size for member in zipfile.ZipFile(stream).infolist())
+        layout = pyarrow.parquet.read_metadata(stream)
+    return sum(layout.row_group(group).total_byte_size for group in range(layout.num_row_groups))
+
+
+def spreadsheet(source: Source, expected: Sequence[str] = ()) -> pd.DataFrame:
+    """The one visible sheet that holds a table, with every cell as a string."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    try:
+        with source.bytes() as stream:
+            book = CalamineWorkbook.from_filelike(stream)
+        visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in visible}
+    except CalamineError as error:
+        raise CfinvError(f"{source.path} is not a readable spreadsheet: {error}") from error
+    filled = [name for name, sheet in sheets.items() if sheet.height > 1]
+    # A sheet of one column beside a table is notes.
+    tables = [name for name in filled if sheets[name].width > 1] or filled
+    if len(tables) != 1:
+        found = f"tables on several sheets ({', '.join(tables)})" if tables else "no rows"
+        raise CfinvError(f"{source.path} has {found}; it needs exactly one sheet with a table")
+    rows = [list(map(_cell_text, row)) for row in sheets[tables[0]].to_python()]
+    position = grid.header_position(rows, expected)
+    return grid.to_frame(grid.from_rows(rows[position + 1 :], len(rows[0])), rows[position])
+
+
+def _cell_text(value: object) -> str:
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

@@ -1,0 +1,136 @@
+"""The one way in for tables: CSV, TSV, JSON, JSON Lines, Parquet and spreadsheets, compressed or not.
+
+Cells of delimited text and spreadsheets stay strings, and JSON and Parquet values keep their types.
+``cfinv.columns`` turns a column into texts, numbers or levels.
+"""
+
+import csv
+import lzma
+import os
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
+
+import pandas as pd
+
+from cfinv.columns import find, fold, has
+from cfinv.errors import CfinvError, LimitError
+from cfinv.io import binary, delimited, records
+from cfinv.io.source import Source
+
+TableLike: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+
+LARGEST_TABLE_BYTES = 2**31
+_JSON_START = re.compile(r"""\{\s*["']|\[\s*\{""")
+_JSON_NAME = re.compile(r"\.(nd)?jsonl?(\.(gz|bz2|xz|zip))?$", re.IGNORECASE)
+_DAMAGE = (
+    ValueError,
+    OSError,
+    EOFError,
+    RecursionError,
+    csv.Error,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+)
+
+
+def read_table(
+    path: TableLike, columns: Sequence[str] | None = None, *, expected: Sequence[str] = ()
+) -> pd.DataFrame:
+    """A whole file, or only its ``columns``. A DataFrame is passed through.
+
+    The names in ``columns``, or else in ``expected``, help to tell the header from a title above it.
+    """
+    if isinstance(path, pd.DataFrame):
+        return path if columns is None else path[list(dict.fromkeys(find(path.columns, c) for c in columns))]
+    chunks = list(_chunks(path, columns, (), columns or expected, whole=True))
+    frame = pd.concat(chunks, ignore_index=True) if len(chunks) > 1 else chunks[0]
+    frame.attrs = chunks[0].attrs
+    return frame
+
+
+def stream_table(
+    path: str | os.PathLike[str], columns: Sequence[str] | None = None, optional: Sequence[str] = ()
+) -> Iterator[pd.DataFrame]:
+    """A file of any size in chunks of a few megabytes, with a running index.
+
+    Given ``columns``, each chunk has those and the ``optional`` ones, empty where the chunk lacks them.
+    JSON records may differ in their keys, but each of ``columns`` must occur in the first chunk.
+    """
+    return _chunks(path, columns, optional, columns or (), whole=False)
+
+
+def _chunks(
+    path: str | os.PathLike[str],
+    columns: Sequence[str] | None,
+    optional: Sequence[str],
+    expected: Sequence[str],
+    whole: bool,
+) -> Iterator[pd.DataFrame]:
+    wanted = {fold(name): name for name in [*(columns or ()), *optional]}
+
+    def keep(name: str) -> bool:
+        return columns is None or fold(name) in wanted
+
+    seen: dict[str, None] = {}
+    rows = 0
+    try:
+        for chunk in _read(Source(path), keep, expected, whole):
+            seen.update(dict.fromkeys(chunk.attrs.pop("all_columns", chunk.columns)))
+            if columns is not None:
+                for name in () if whole else columns:
+                    find(seen, name, path)
+                chunk = chunk.loc[:, [keep(name) for name in chunk.columns]].copy(deep=False)
+                for name in () if whole else wanted.values():
+                    if not has(chunk.columns, name):
+                        chunk[name] = None
+            chunk.index = pd.RangeIndex(rows, rows + len(chunk))
+            chunk.attrs["file"] = str(path)
+            rows += len(chunk)
+            if len(chunk):
+                yield chunk
+    except CfinvError:
+        raise
+    except _DAMAGE as error:
+        raise CfinvError(f"cannot read {path}: {str(error)[:200]}") from error
+    if not rows:
+        raise CfinvError(f"{path} has no rows of data")
+    for name in columns or ():
+        find(seen, name, path)
+
+
+def _read(
+    source: Source, keep: Callable[[str], bool], expected: Sequence[str], whole: bool
+) -> Iterator[pd.DataFrame]:
+    """Choose the format by the content, since names mislead."""
+    if source.head.startswith(b"PAR1"):
+        _check_size(source, whole and binary.unpacked_size(source) > LARGEST_TABLE_BYTES)
+        yield from binary.parquet_chunks(source, keep)
+        return
+    if source.head.startswith(b"PK\x03\x04"):
+        _check_size(source, binary.unpacked_size(source) > LARGEST_TABLE_BYTES)
+        yield binary.spreadsheet(source, expected)
+        return
+    _check_size(source, whole and source.is_longer_than(LARGEST_TABLE_BYTES))
+    with source.text() as text:
+        start = text.read(2**16).lstrip()
+    if not start:
+        return
+    if not (_JSON_START.match(start) or _JSON_NAME.search(source.path.name)):
+        yield from delimited.chunks(source, expected)
+    elif records.is_lines(source):
+        yield from records.line_chunks(source, keep)
+    else:
+        _check_size(source, not whole and source.is_longer_than(LARGEST_TABLE_BYTES))
+        yield records.document(source, keep)
+
+
+def _check_size(source: Source, is_too_large: bool) -> None:
+    if is_too_large:
+        raise LimitError(
+            f"{source.path} unpacks to more than {LARGEST_TABLE_BYTES / 2**30:g} GiB, the limit for "
+            "a table held in memory; keep only the rows and columns that you need"
+        )

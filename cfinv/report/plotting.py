@@ -1,0 +1,42 @@
+"""The one plot style."""
+
+from typing import TYPE_CHECKING, Any
+
+from cfinv.report.views import show
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW, GREY = COLOURS = (
+    "#0072B2",
+    "#E69F00",
+    "#009E73",
+    "#D55E00",
+    "#CC79A7",
+    "#56B4E9",
+    "#F0E442",
+    "#666666",
+)
+
+
+def subplots(
+    rows: int = 1, columns: int = 1, size: tuple[float, float] = (7, 4), **options: Any
+) -> tuple["Figure", Any]:
+    """``pyplot.subplots`` in the house style; ``size`` is in inches."""
+    import matplotlib.pyplot as plt
+
+    figure, axes = plt.subplots(rows, columns, figsize=size, layout="constrained", **options)
+    for panel in figure.axes:
+        panel.set_prop_cycle(color=COLOURS)
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.set_axisbelow(True)
+        panel.grid(color="#EBEBEB")
+    if "inline" in plt.get_backend():
+        plt.close(figure)  # Jupyter would show it twice: once when returned, once when the cell ends
+    return figure, axes
+
+
+def plain(label: object) -> str:
+    """A user's text as a plot label, so that dollar signs are not read as mathematics."""
+    return show(label).replace("$", r"\$")

@@ -1,0 +1,64 @@
+"""Confidence limits for any linear program, by letting every share range over its own limits.
+
+The limits on the shares of cells, arms and strata all hold at once (Bonferroni). Whenever they do, the true
+population is among those searched, whichever constraints bind. So corners do no harm, at a cost in width.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import NDArray
+
+from estimators.partial_id.data.study import Study
+from estimators.partial_id.linear.programs import Populations, Stratum
+from estimators.partial_id.linear.response_functions import Arm, memberships
+from scm.exact.lp import Polytope
+
+_DENOMINATOR = 10**15
+
+
+def plausible_populations(study: Study, arms: Sequence[Arm], confidence: float) -> Populations:
+    """The populations that sampling noise cannot rule out."""
+    by_arm = study.population.map(lambda cells: cells.sum(axis=(2, 3), keepdims=True))
+    by_arm = replace(by_arm, heaviest=by_arm.heaviest.max(keepdims=True))
+    by_stratum = by_arm.map(lambda cells: cells.sum(axis=1, keepdims=True))
+    strata, population_arms = by_arm.totals.shape[:2]
+    # An arm with two cells has one free share, and a share that must be 1 needs no limit.
+    per_stratum = sum(2 if len(arm.labels) == 2 else 2 * len(arm.labels) for arm in arms)
+    per_stratum += (population_arms > 1) * population_arms + (strata > 1)
+    tail = (1 - confidence) / (strata * per_stratum)
+
+    limits = {
+        name: [tally.lower_limits((2, 3), tail, complement) for complement in (False, True)]
+        for name, tally in study.samples.items()
+    }
+    matrix = _with_slacks(memberships(arms))
+    found = []
+    for stratum, arm_weights in enumerate(by_arm.lower_limits((1,), tail)):
+        lows, lows_of_rest = (
+            [low for arm in arms for low in _floors(limits[arm.sample][side][stratum, arm.index])]
+            for side in (0, 1)
+        )
+        widths = [1 - rest - low for low, rest in zip(lows, lows_of_rest, strict=True)]
+        polytope = Polytope(matrix, [1, *lows, *widths])
+        found.append(Stratum(polytope, arms[0].members.shape[1], 2 * len(lows), _floors(arm_weights)))
+    return Populations(found, _floors(by_stratum.lower_limits((0,), tail)))
+
+
+def _floors(limits: NDArray[np.float64]) -> list[Fraction]:
+    return [Fraction(math.floor(limit * _DENOMINATOR), _DENOMINATOR) for limit in limits.flat]
+
+
+def _with_slacks(members: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The rows: total = 1; then cell - s = low; then s + t = high - low."""
+    unit = np.eye(len(members) - 1, dtype=np.int64)
+    return np.block(
+        [
+            [members[:1], 0 * unit[:1], 0 * unit[:1]],
+            [members[1:], -unit, 0 * unit],
+            [0 * members[1:], unit, unit],
+        ]
+    )

@@ -1,0 +1,1 @@
+"""From users' tables to the contingency tables of a study."""

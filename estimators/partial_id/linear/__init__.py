@@ -1,0 +1,1 @@
+"""The linear program over response functions (Balke and Pearl 1997)."""

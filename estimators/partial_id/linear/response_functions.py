@@ -1,0 +1,109 @@
+"""Response types: all that a unit would do in every world. Their shares are the linear program's unknowns."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import combinations_with_replacement, product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cfinv.errors import LimitError
+from estimators.partial_id.data.study import Study, describe
+
+MOST_STRATA = 5_000
+MOST_CELLS = 250
+MOST_ENTRIES = 2_000_000
+
+
+def check_size(k: int, m: int, arms: int, monotone: bool, exogenous: bool, strata: int) -> None:
+    """Refuse a program for k causes and m effects that is too large, before anything is built."""
+    advice = "merge some levels"
+    if strata > MOST_STRATA:
+        raise LimitError(f"the covariates give {strata:,} strata, and the limit is {MOST_STRATA:,}; {advice}")
+    levels = f"{k:,} levels of the cause and {m:,} of the effect"
+    levels += f" with {arms:,} of the instrument" * (arms > 1) + f" in {strata:,} strata" * (strata > 1)
+    if (cells := (arms + 1) * k * m) > MOST_CELLS:
+        raise LimitError(f"{levels} give {cells:,} constraints, and the limit is {MOST_CELLS}; {advice}")
+    types = (math.comb(m + k - 1, k) if monotone else m**k) * (1 if exogenous else k**arms)
+    if types * cells * strata > MOST_ENTRIES:
+        raise LimitError(
+            f"{levels} give a linear program of {types * cells * strata:.3g} entries, "
+            f"and the limit is {MOST_ENTRIES:,}; {advice}"
+        )
+
+
+@dataclass(frozen=True)
+class Responses:
+    """Type t takes the cause ``choices[z, t]`` in arm z, and has the effect ``outcomes[x, t]`` under x."""
+
+    choices: NDArray[np.int64]
+    outcomes: NDArray[np.int64]
+
+    @property
+    def effects(self) -> NDArray[np.int64]:
+        """The effect that is seen in each arm."""
+        return np.take_along_axis(self.outcomes, self.choices, axis=0)
+
+
+def response_types(study: Study) -> Responses:
+    """The types that the assumptions allow. An exogenous cause is an instrument that everyone obeys."""
+    causes, effects = range(len(study.cause.names)), range(len(study.effect.names))
+    arms = len(study.instrument.names) if study.instrument else 1
+    choices = np.array([causes] if study.exogenous else list(product(causes, repeat=arms)))
+    k = len(causes)
+    outcomes = np.array(
+        list(combinations_with_replacement(effects, k) if study.monotone else product(effects, repeat=k))
+    )
+    return Responses(choices.T.repeat(len(outcomes), axis=1), np.tile(outcomes.T, len(choices)))
+
+
+@dataclass(frozen=True)
+class Arm:
+    """One arm of one sample. ``members[cell, t]`` is 1 if a unit of type t lands in that cell."""
+
+    sample: str
+    index: int
+    members: NDArray[np.int64]
+    labels: tuple[str, ...]
+
+    def totals(self, study: Study, stratum: int) -> NDArray[Any]:
+        return study.samples[self.sample].totals[stratum, self.index].ravel()
+
+    def shares(self, study: Study, stratum: int) -> list[Fraction]:
+        totals = self.totals(study, stratum)
+        return [Fraction(total, totals.sum()) for total in totals]
+
+
+def arms_of(study: Study, types: Responses) -> list[Arm]:
+    """What each arm of each sample measures."""
+    causes, effects = (
+        [describe(variable, code) for code in range(len(variable.names))]
+        for variable in (study.cause, study.effect)
+    )
+    arms = []
+    for sample, tally in study.samples.items():
+        for index in range(tally.totals.shape[1]):
+            if sample == "trial" or study.exogenous:
+                cell = types.outcomes[index]
+                given = f"do({causes[index]})" if sample == "trial" else causes[index]
+                labels = [f"P({y} | {given})" for y in effects]
+            else:
+                cell = types.choices[index] * len(effects) + types.effects[index]
+                given = f" | {describe(study.instrument, index)}" if study.instrument else ""
+                labels = [f"P({x}, {y}{given})" for x in causes for y in effects]
+            members = (cell == np.arange(len(labels))[:, None]).astype(np.int64)
+            arms.append(Arm(sample, index, members, tuple(labels)))
+    return arms
+
+
+def filled(arms: Sequence[Arm], study: Study, stratum: int) -> list[Arm]:
+    """The arms that have units in ``stratum``. The others constrain nothing."""
+    return [arm for arm in arms if arm.totals(study, stratum).any()]
+
+
+def memberships(arms: Sequence[Arm]) -> NDArray[np.int64]:
+    """Which types each constraint counts: first all of them, then those of each cell."""
+    return np.vstack([np.ones_like(arms[0].members[0]), *(arm.members for arm in arms)])

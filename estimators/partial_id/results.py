@@ -1,0 +1,174 @@
+"""The result of ``bounds``."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cfinv.errors import CfinvError, unknown
+from cfinv.report.results import Basis, Result
+from cfinv.report.views import Table, View, show
+from estimators.partial_id.by_assumption import TITLES, narrowing, plot_bounds
+from estimators.partial_id.data.study import Study, describe
+from estimators.partial_id.linear.queries import Question
+from estimators.partial_id.solving import Bound, Problem
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+    from scm.core.model import SCM
+
+_ENDS = ("lower", "upper")
+
+
+@dataclass(frozen=True)
+class Bounds(Result):
+    """A ``Bound`` for each quantity that was asked for, and None for the others.
+
+    ``groups`` maps each subgroup to its own result, or to the reason why it has none.
+    """
+
+    study: Study = field(repr=False, compare=False)
+    question: Question = field(repr=False, compare=False)
+    confidence: float | None
+    units: Mapping[str, int]
+    assumptions: tuple[str, ...]
+    pn: Bound | None = None
+    ps: Bound | None = None
+    pns: Bound | None = None
+    harm: Bound | None = None
+    ace: Bound | None = None
+    benefit: Bound | None = None
+    event: Bound | None = None
+    groups: "Mapping[str, Bounds | str]" = field(default_factory=dict)
+
+    @property
+    def quantities(self) -> dict[str, Bound]:
+        return {name: getattr(self, name) for name in TITLES if getattr(self, name)}
+
+    @property
+    def basis(self) -> Basis:
+        if self.confidence:
+            return Basis.ESTIMATED
+        return Basis.CERTIFIED if any(bound.rounded for bound in self.quantities.values()) else Basis.EXACT
+
+    def witness(self, quantity: str, end: str) -> "SCM":
+        """A model that reproduces the data, meets the assumptions and attains the "lower" or "upper" end."""
+        from estimators.partial_id.witnesses import witness
+
+        for kind, name, valid in (("quantity", quantity, self.quantities), ("end", end, _ENDS)):
+            if name not in valid:
+                raise unknown(kind, name, valid)
+        problem = Problem(self.study, self.question)
+        extremes = problem.extremes(quantity)
+        if extremes is None:
+            raise CfinvError(f"{quantity} is undefined, since no unit can have its evidence")
+        return witness(self.study, problem.types, extremes[_ENDS.index(end)])
+
+    def save_witnesses(self, folder: str | os.PathLike[str]) -> None:
+        """Write a model file such as pns_lower.toml for each end of each quantity that is defined."""
+        for name, bound in self.quantities.items():
+            for end in _ENDS if bound.lower is not None else ():
+                self.witness(name, end).save(Path(folder, f"{name}_{end}.toml"))
+
+    def _answered_groups(self) -> dict[str, dict[str, Bound]]:
+        return {label: group.quantities for label, group in self.groups.items() if isinstance(group, Bounds)}
+
+    def to_frame(self) -> "pd.DataFrame":
+        """One row for each quantity, for everyone and then for each subgroup."""
+        import pandas as pd
+
+        by_group = {"everyone": self.quantities} | self._answered_groups()
+        rows = [
+            {"group": label, "quantity": name, **vars(bound)}
+            for label, found in by_group.items()
+            for name, bound in found.items()
+        ]
+        return pd.DataFrame(rows).drop(columns="rounded")
+
+    def view(self) -> View:
+        found = self.quantities
+        limits = [f"{self.confidence * 100:g}% confidence"] if self.confidence else []
+
+        def cells(name: str, bound: Bound) -> list[str]:
+            confident = [_span(bound.confidence_lower, bound.confidence_upper)] if limits else []
+            return [TITLES[name], _span(bound.lower, bound.upper), *confident]
+
+        rows = [
+            [*cells(name, bound), _span(bound.lower, bound.upper, exact=True)]
+            for name, bound in found.items()
+        ]
+        sentences = [
+            [TITLES[name], self.question.sentence(self.study, name, self._in_words(name))] for name in found
+        ]
+        sections: list[str | Table] = [
+            Table("", ["Quantity", "Bounds", *limits, "As fractions"], rows),
+            Table("", ["Quantity", "In words"], sentences),
+        ]
+        if answered := self._answered_groups():
+            rows = [[label, *cells(*item)] for label, group in answered.items() for item in group.items()]
+            sections.append(Table("By subgroup", ["Subgroup", "Quantity", "Bounds", *limits], rows))
+        sections += [
+            f"No bounds for {label}: {why}" for label, why in self.groups.items() if isinstance(why, str)
+        ]
+        sections += [
+            Table("", ["Assumptions"], [[sentence] for sentence in self.assumptions]),
+            self._footnote(),
+        ]
+        return View(self._headline(), sections)
+
+    def _headline(self) -> str:
+        contrast, found = self.question.contrast, self.quantities
+        names = sorted(found.keys() & {"event", "benefit"}) or ["pn", "ps", "pns"]
+        values = "; ".join(f"{TITLES[name]} {_span(found[name].lower, found[name].upper)}" for name in names)
+        if contrast is None or contrast.outcome is None or self.event:
+            return f"{self.study.cause.column} and {self.study.effect.column}: {values}"
+        cause, effect = (
+            describe(self.study.cause, contrast.treated),
+            describe(self.study.effect, contrast.outcome),
+        )
+        return f"Is {cause} a cause of {effect}? {values}"
+
+    def _in_words(self, name: str) -> str:
+        bound = self.quantities[name]
+        if bound.lower is None or bound.upper is None:
+            return "an undefined share (there are none)"
+        is_amount = name == "benefit" or (name == "ace" and self.pns is None)
+        scale, unit = (1, "") if is_amount else (100, " points" if name == "ace" else "%")
+        low, high = (f"{_decimal(end * scale, 3)}{unit}" for end in (bound.lower, bound.upper))
+        return low if low == high else f"between {low} and {high}"
+
+    def _footnote(self) -> str:
+        sizes = " and ".join(f"{size:,} {kind}" for kind, size in self.units.items())
+        sharp = "Every value within the bounds fits the tables and the assumptions, and no other does."
+        if self.confidence:
+            return f"{sharp} The confidence limits also allow for sampling noise in {sizes} units."
+        why = "" if self.study.are_counts else ", since shares carry no sample size"
+        return f"{sharp} Sampling noise is not allowed for{why}."
+
+    def plot(self) -> "Figure":
+        """How the bounds narrow as data and assumptions are added."""
+        steps = narrowing(self.study, self.question, self.confidence, self.quantities)
+        return plot_bounds(steps, self.confidence, "What each source and assumption adds")
+
+    def figures(self) -> list["Figure"]:
+        answered = self._answered_groups()
+        return [self.plot(), *([plot_bounds(answered, self.confidence, "By subgroup")] if answered else [])]
+
+
+def _decimal(value: Fraction | float, digits: int) -> str:
+    """Rounded, with more digits where a value near 1 or 100 would otherwise pass for certainty."""
+    texts = (f"{float(value):.{shown}g}" for shown in range(digits, 18))
+    return next(
+        (text for text in texts if text not in ("1", "100") or float(text) == value), str(float(value))
+    )
+
+
+def _span(lower: Any, upper: Any, exact: bool = False) -> str:
+    if lower is None:
+        return "undefined"
+    low, high = (show(end) if exact else _decimal(end, 4) for end in (lower, upper))
+    return low if low == high else f"{low} to {high}"

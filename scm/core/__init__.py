@@ -1,0 +1,1 @@
+"""The structural causal model: its noise, equations, roles and graph."""

@@ -1,0 +1,148 @@
+"""The expression language of equations and events. Text is parsed to a tree and never run as code."""
+
+import ast
+import functools
+import warnings
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias
+
+from cfinv.errors import CfinvError, LimitError
+from scm.core.values import Value, Variable, as_value, at
+
+LONGEST_TEXT = 20_000
+DEEPEST_NESTING = 250
+
+_SYMBOLS: dict[type, str] = {
+    ast.Add: "+",
+    ast.Sub: "-",
+    ast.Mult: "*",
+    ast.Div: "/",
+    ast.FloorDiv: "//",
+    ast.Mod: "%",
+    ast.Pow: "**",
+    ast.BitXor: "^",
+    ast.BitAnd: "&",
+    ast.BitOr: "|",
+    ast.Eq: "==",
+    ast.NotEq: "!=",
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
+    ast.And: "and",
+    ast.Or: "or",
+}
+_ALLOWED = (
+    "numbers, 'names', variables, + - * / // % ** ^ & |, comparisons, and, or, not, if-else, min, max, abs"
+)
+
+
+class Constant(NamedTuple):
+    value: Value
+
+
+class Operation(NamedTuple):
+    symbol: str
+    operands: tuple["Term", ...]
+
+
+Term: TypeAlias = Variable | Constant | Operation
+
+
+def parse(text: str, *, worlds: bool = False) -> Term:
+    """The tree of ``text``. With ``worlds``, ``Y(X=1)`` is Y had X been 1."""
+    if len(text) > LONGEST_TEXT:
+        raise LimitError(f"the expression is longer than the limit of {LONGEST_TEXT:,} characters")
+    source = " ".join(text.splitlines()).strip()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(source, mode="eval")
+    except (SyntaxError, ValueError) as error:
+        hint = "; compare with ==, and join conditions with 'and'" if "=" in source else ""
+        raise CfinvError(f"cannot read {source!r:.80}: {error.args[0]}{hint}") from None
+    except (RecursionError, MemoryError):
+        raise _too_deep() from None
+    return _Reader(source, worlds).term(tree.body, 0)
+
+
+def variables(term: Term) -> tuple[Variable, ...]:
+    """The distinct variables of ``term``, in reading order."""
+    return tuple(dict.fromkeys(part for part in walk(term) if isinstance(part, Variable)))
+
+
+def walk(term: Term) -> Iterator[Term]:
+    """``term`` and all its parts, in reading order."""
+    waiting = [term]
+    while waiting:
+        yield (part := waiting.pop())
+        if isinstance(part, Operation):
+            waiting.extend(reversed(part.operands))
+
+
+def conjuncts(term: Term) -> list[Term]:
+    """The parts that ``and`` joins at the top of ``term``."""
+    if isinstance(term, Operation) and term.symbol == "and":
+        return [*conjuncts(term.operands[0]), *conjuncts(term.operands[1])]
+    return [term]
+
+
+def _too_deep() -> LimitError:
+    return LimitError(f"the expression nests deeper than the limit of {DEEPEST_NESTING} operations")
+
+
+def _chain(symbol: str, terms: list[Term]) -> Term:
+    return functools.reduce(lambda left, right: Operation(symbol, (left, right)), terms)
+
+
+class _Reader(NamedTuple):
+    source: str
+    worlds: bool
+
+    def term(self, node: ast.expr, depth: int) -> Term:
+        if depth > DEEPEST_NESTING:
+            raise _too_deep()
+
+        def terms(*nodes: ast.expr) -> list[Term]:
+            # n operands become a chain of n - 1 operations
+            return list(map(self.term, nodes, [depth + max(1, len(nodes) - 1)] * len(nodes)))
+
+        match node:
+            case ast.Name(name):
+                return Variable(name)
+            case ast.Constant(int() | float() | str() as value):
+                return Constant(as_value(value))
+            case ast.BinOp(left, operator, right) if type(operator) in _SYMBOLS:
+                return _chain(_SYMBOLS[type(operator)], terms(left, right))
+            case ast.BoolOp(connective, operands):
+                return _chain(_SYMBOLS[type(connective)], terms(*operands))
+            case ast.UnaryOp(ast.Not(), operand):
+                return Operation("not", tuple(terms(operand)))
+            case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, operand):
+                return _chain("-" if isinstance(sign, ast.USub) else "+", [Constant(0), *terms(operand)])
+            case ast.IfExp(condition, then, otherwise):
+                return Operation("if", tuple(terms(condition, then, otherwise)))
+            case ast.Compare(left, tests, rights) if all(type(test) in _SYMBOLS for test in tests):
+                sides = terms(left, *rights)
+                if len(sides) > 2 and any(isinstance(side, Operation) for side in sides[1:-1]):
+                    raise CfinvError("the middle of a chained comparison must be one variable; use 'and'")
+                return _chain(
+                    "and", [_chain(_SYMBOLS[type(t)], sides[i : i + 2]) for i, t in enumerate(tests)]
+                )
+            case ast.Call(ast.Name("min" | "max" as name), [_, _, *_] as operands, []):
+                return _chain(name, terms(*operands))
+            case ast.Call(ast.Name("abs"), [operand], []):
+                return Operation("abs", tuple(terms(operand)))
+            case ast.Call(ast.Name(name), [], [_, *_] as settings) if self.worlds:
+                interventions = {str(setting.arg): self._constant(setting.value) for setting in settings}
+                if len(interventions) < len(settings):
+                    raise CfinvError(f"{name}(...) sets one variable twice")
+                return at(name, **interventions)
+        raise CfinvError(f"{ast.get_source_segment(self.source, node)!r:.80} is not allowed; use {_ALLOWED}")
+
+    def _constant(self, node: ast.expr) -> Value:
+        match node:
+            case ast.Constant(value):
+                return as_value(value)
+            case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as value)):
+                return as_value(-value)
+        raise CfinvError(f"an intervention needs a number or a 'name', not {ast.unparse(node)!r:.60}")

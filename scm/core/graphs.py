@@ -1,0 +1,63 @@
+"""Causal graphs, and d-separation that accounts for selection."""
+
+import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import networkx as nx
+
+from cfinv.errors import CfinvError, unknown
+
+if TYPE_CHECKING:
+    from scm.core.model import SCM
+
+
+def causal_graph(model: "SCM") -> nx.DiGraph:
+    """Nodes carry ``noise``; the one that stands for selection carries ``selected``."""
+    graph = nx.DiGraph()
+    graph.add_nodes_from((name, {"noise": name in model.noise}) for name in model.order)
+    graph.add_edges_from((parent, name) for name in model.order for parent in model.parents(name))
+    if model.roles and len(set((model.selection or {}).values())) > 1:
+        name = "S"
+        while name in graph:
+            name += "'"
+        graph.add_node(name, noise=False, selected=True)
+        graph.add_edges_from([(model.roles.y, name), (model.roles.z, name)])
+    return graph
+
+
+def node_set(graph: nx.DiGraph, names: str | Iterable[str]) -> set[str]:
+    """One name or several, each checked to be in the graph."""
+    nodes = [names] if isinstance(names, str) else list(names)
+    for name in nodes:
+        if name not in graph:
+            raise unknown("variable", name, graph)
+    return set(nodes)
+
+
+def selected_nodes(graph: nx.DiGraph) -> set[str]:
+    return {name for name, selected in graph.nodes(data="selected") if selected}
+
+
+def d_separated(
+    graph: nx.DiGraph,
+    first: str | Iterable[str],
+    second: str | Iterable[str],
+    given: str | Iterable[str],
+    selected: bool,
+) -> bool:
+    """With ``selected``, the nodes that are selected on count as given. A given variable is a constant."""
+    conditioned = node_set(graph, given) | (selected_nodes(graph) if selected else set())
+    left, right = node_set(graph, first) - conditioned, node_set(graph, second) - conditioned
+    return not left & right and nx.is_d_separator(graph, left, right, conditioned)
+
+
+def parse_edges(text: str) -> nx.DiGraph:
+    """The graph in text such as "U -> Y -> W, U -> Z"."""
+    graph = nx.DiGraph()
+    for chain in filter(str.strip, re.split(r"[,;\n]", text)):
+        names = [name.strip() for name in chain.split("->")]
+        if len(names) < 2 or not all(re.fullmatch(r"\w+'*", name) for name in names):
+            raise CfinvError(f"cannot read the edge {chain.strip()!r}; write edges as 'U -> Y, Y -> W'")
+        nx.add_path(graph, names)
+    return graph

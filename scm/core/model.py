@@ -1,0 +1,299 @@
+"""The one model object."""
+
+import copy
+import dataclasses
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+from cfinv.errors import CfinvError, LimitError, located, unknown
+from scm.core.equations import Equation, as_equation
+from scm.core.lookup_tables import MOST_ROWS, Mechanism
+from scm.core.noise import FiniteNoise, as_noise, as_rational, is_symbolic, rational_noise
+from scm.core.roles import Roles, as_roles, selection_table
+from scm.core.values import Value, Variable, as_value
+from scm.exact.queries import Event, Query, distribution
+
+if TYPE_CHECKING:
+    import networkx as nx
+    from matplotlib.figure import Figure
+
+    from scm.montecarlo.sampling import Sample
+
+MOST_VARIABLES = 50_000
+MOST_ROWS_IN_ALL = 4 * MOST_ROWS
+_UNCHANGED: Any = object()
+
+
+class SCM:
+    """A structural causal model: independent noise and deterministic equations.
+
+    A counterfactual is the same noise under another intervention. Calling the model runs it as a Pyro
+    program. Queries, samples and d-separation describe the units that selection keeps, unless
+    ``selected=False``.
+
+    Args:
+        noise: for each name, a list of probabilities (entry k is that of the value k), a mapping from
+            values to probabilities, or a Pyro distribution.
+        equations: for each name, an expression, a ``Table``, or a function whose parameters name its
+            parents. A function gets plain values if all its parents are finite, and tensors otherwise.
+        roles: a ``Roles``, or a mapping with its keys.
+    """
+
+    def __init__(
+        self,
+        noise: Mapping[str, Any],
+        equations: Mapping[str, Any] | None = None,
+        roles: Roles | Mapping[str, Any] | None = None,
+    ) -> None:
+        equations = equations or {}
+        if len(noise) + len(equations) > MOST_VARIABLES:
+            raise LimitError(f"the model has more than the limit of {MOST_VARIABLES:,} variables")
+        if twice := noise.keys() & equations.keys():
+            raise CfinvError(f"{min(twice)} is both noise and an equation")
+        self._noise = _convert("noise", noise, as_noise)
+        self._equations: dict[str, Equation] = _convert("equation", equations, as_equation)
+        #: Every variable's position in an order that puts parents first.
+        self.order = _causal_order(self._noise, self._equations)
+        #: The values of each finite variable, and the tables of those that are not noise.
+        self.domains = {name: law.values for name, law in self._noise.items() if isinstance(law, FiniteNoise)}
+        self.mechanisms: dict[str, Mechanism] = {}
+        self._tabulate()
+        #: Elimination plans, shared by models that differ only in probabilities.
+        self.plans: dict[Any, Any] = {}
+        self._set_roles(roles)
+
+    def _tabulate(self) -> None:
+        rows = 0
+        for name in self.order:
+            equation = self._equations.get(name)
+            if equation is not None and all(map(self.domains.__contains__, equation.parents)):
+                with located(f"equation {name}"):
+                    self.mechanisms[name] = mechanism = equation.mechanism(self.domains.__getitem__)
+                self.domains[name] = mechanism.values
+                if (rows := rows + mechanism.rows) > MOST_ROWS_IN_ALL:
+                    raise LimitError(
+                        f"the model's tables exceed the limit of {MOST_ROWS_IN_ALL:,} rows in all"
+                    )
+
+    def _set_roles(self, roles: Roles | Mapping[str, Any] | None) -> None:
+        with located("roles"):
+            self.roles = None if roles is None else as_roles(roles)
+            self.check_names(self.roles.names if self.roles else ())
+        #: P(kept | y, z) by (y, z), or None.
+        self.selection: dict[tuple[Value, Value], Any] | None = None
+        if self.roles and self.roles.selection is not None:
+            with located("selection"):
+                domains = map(self.domains.get, (self.roles.y, self.roles.z))
+                self.selection = selection_table(self.roles, *domains)
+
+    @property
+    def noise(self) -> Mapping[str, Any]:
+        """Each noise variable's ``FiniteNoise`` or Pyro distribution."""
+        return MappingProxyType(self._noise)
+
+    @property
+    def equations(self) -> Mapping[str, Equation]:
+        return MappingProxyType(self._equations)
+
+    @property
+    def is_finite(self) -> bool:
+        return len(self.domains) == len(self.order)
+
+    @property
+    def is_symbolic(self) -> bool:
+        laws = [law.probabilities for law in self._noise.values() if isinstance(law, FiniteNoise)]
+        return any(is_symbolic(chance) for law in (*laws, (self.selection or {}).values()) for chance in law)
+
+    def parents(self, name: str) -> tuple[str, ...]:
+        return self._equations[name].parents if name in self._equations else ()
+
+    def affected(self, names: Iterable[str]) -> set[str]:
+        """``names`` and their descendants."""
+        reached = set(names)
+        for name in self.order:
+            if reached.intersection(self.parents(name)):
+                reached.add(name)
+        return reached
+
+    def check_names(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self.order:
+                raise unknown("variable", name, self.order)
+
+    def required_roles(self) -> Roles:
+        if self.roles is None:
+            raise CfinvError("the model needs roles: x (the input variables), y (the label) and z")
+        return self.roles
+
+    def values(self, name: str) -> tuple[Value, ...]:
+        """The values that a finite variable can take, under any intervention on its parents."""
+        if name not in self.domains:
+            self.check_names([name])
+            raise CfinvError(f"{name} is not finite, and this needs finite noise; sample the model instead")
+        return self.domains[name]
+
+    def code(self, name: str, value: Any) -> int:
+        """The position of ``value`` in ``values(name)``."""
+        values, wanted = self.values(name), as_value(value)
+        if wanted not in values:
+            raise unknown(f"value of {name}", wanted, values)
+        return values.index(wanted)
+
+    def replace(
+        self,
+        *,
+        noise: Mapping[str, Any] | None = None,
+        equations: Mapping[str, Any] | None = None,
+        selection: Any = _UNCHANGED,
+    ) -> "SCM":
+        """A copy with some noise or equations replaced or added, or another selection (None for none).
+
+        A list of probabilities for existing noise of the same length keeps its values.
+        """
+        roles = self.roles
+        if selection is not _UNCHANGED:
+            roles = dataclasses.replace(self.required_roles(), selection=selection)
+        laws = _convert("noise", noise or {}, as_noise)
+        same_tables = not equations
+        for name, law in laws.items():
+            old = self._noise.get(name)
+            if old is None and not equations:
+                raise unknown("noise variable", name, self._noise)
+            if not (isinstance(old, FiniteNoise) and isinstance(law, FiniteNoise)):
+                same_tables = False
+            elif len(old.values) == len(law.values) and not isinstance(
+                (noise or {})[name], Mapping | FiniteNoise
+            ):
+                laws[name] = FiniteNoise(old.values, law.probabilities)
+            elif old.values != law.values:
+                same_tables = False
+        if same_tables:
+            model = copy.copy(self)
+            model._noise = self._noise | laws
+            model._set_roles(roles)
+            return model
+        kept_noise = {name: law for name, law in self._noise.items() if name not in (equations or {})}
+        kept_equations = {name: equation for name, equation in self._equations.items() if name not in laws}
+        return SCM(kept_noise | laws, {**kept_equations, **(equations or {})}, roles)
+
+    def rational(self) -> "SCM":
+        """The same model with each float replaced by the simple fraction that it stands for."""
+        model = copy.copy(self)
+        model._noise = {
+            name: rational_noise(law) if isinstance(law, FiniteNoise) else law
+            for name, law in self._noise.items()
+        }
+        if self.selection:
+            model.selection = {cell: as_rational(chance) for cell, chance in self.selection.items()}
+        return model
+
+    def query(self, event: Event, given: Event | None = None, *, selected: bool = True) -> Query:
+        """Plan P(event | given) once, to call it with many sets of probabilities."""
+        return Query(self, event, given, selected)
+
+    def probability(self, event: Event, given: Event | None = None, *, selected: bool = True) -> Any:
+        """P(event | given), across any number of worlds: ``"Y(X=1) == 1 and Y(X=0) == 0"``.
+
+        An event is an expression, or a mapping from variables (names, or ``scm.at``) to values. The
+        answer is a Fraction, a float or a sympy expression, as the model's probabilities are.
+        """
+        return self.query(event, given, selected=selected)()
+
+    def distribution(
+        self, variables: Sequence[str | Variable], given: Event | None = None, *, selected: bool = True
+    ) -> dict[tuple[Value, ...], Any]:
+        """The joint law of ``variables`` given the evidence. Outcomes of probability 0 are left out."""
+        return distribution(self, variables, given, selected)
+
+    def sample(
+        self,
+        n: int,
+        *,
+        worlds: Sequence[Mapping[str, Any]] = (),
+        variables: Sequence[str] | None = None,
+        seed: int = 0,
+        selected: bool = True,
+    ) -> "Sample":
+        """``n`` units, each in the factual world and, with the same noise, under each of ``worlds``.
+
+        The sample holds ``variables``; by default, all of them with the noise.
+        """
+        from scm.montecarlo.sampling import sample
+
+        return sample(self, n, worlds, list(self.order) if variables is None else variables, seed, selected)
+
+    def __call__(self, *, selected: bool = False) -> dict[str, Any]:
+        """Run as a Pyro program, with one site for each variable. ``selected`` adds selection as a factor."""
+        from scm.montecarlo.pyro_program import run
+
+        return run(self, selected)
+
+    @property
+    def graph(self) -> "nx.DiGraph":
+        """The causal graph, with its noise. Selection is a child of Y and Z, marked ``selected``."""
+        from scm.core.graphs import causal_graph
+
+        return causal_graph(self)
+
+    def d_separated(
+        self,
+        first: str | Iterable[str],
+        second: str | Iterable[str],
+        given: str | Iterable[str] = (),
+        *,
+        selected: bool = True,
+    ) -> bool:
+        """Whether the graph implies that ``first`` is independent of ``second`` given ``given``."""
+        from scm.core.graphs import d_separated
+
+        return d_separated(self.graph, first, second, given, selected)
+
+    def plot(self) -> "Figure":
+        """The causal graph."""
+        from scm.io.drawing import plot_graph
+
+        return plot_graph(self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a model file: JSON if the name ends in .json, otherwise TOML. Functions become tables."""
+        from scm.io.model_files import save
+
+        save(self, path)
+
+    def __repr__(self) -> str:
+        return f"SCM(noise={list(self._noise)}, equations={self._equations}, roles={self.roles})"
+
+
+def _convert(kind: str, entries: Mapping[str, Any], convert: Any) -> dict[str, Any]:
+    converted = {}
+    for name, entry in entries.items():
+        if not isinstance(name, str) or not name.strip():
+            raise CfinvError(f"{name!r} is not a variable name")
+        with located(f"{kind} {name}"):
+            converted[name] = convert(entry)
+    return converted
+
+
+def _causal_order(noise: Mapping[str, Any], equations: Mapping[str, Equation]) -> dict[str, int]:
+    """Depth first, so that the order stays close to the one written, which usually eliminates well."""
+    order: dict[str, int] = {}
+    for start in (*equations, *noise):
+        path = {} if start in order else {start: iter(equations[start].parents if start in equations else ())}
+        while path:
+            name = next(reversed(path))
+            for parent in path[name]:
+                if parent in noise:
+                    order.setdefault(parent, len(order))
+                elif parent in path:
+                    cycle = [*list(path)[list(path).index(parent) :], parent]
+                    raise CfinvError(f"the equations form a cycle: {' -> '.join(reversed(cycle))}")
+                elif parent not in equations:
+                    raise CfinvError(f"equation {name}: {unknown('variable', parent, (*noise, *equations))}")
+                elif parent not in order:
+                    path[parent] = iter(equations[parent].parents)
+                    break
+            else:
+                order[path.popitem()[0]] = len(order)
+    return order

@@ -1,0 +1,125 @@
+"""Pictures of causal graphs."""
+
+import math
+import statistics
+from typing import TYPE_CHECKING, Any
+
+import networkx as nx
+import numpy as np
+
+from cfinv.report.plotting import BLUE, GREY, ORANGE, RED, SKY, plain, subplots
+from cfinv.structure import Structure
+from scm.core.graphs import selected_nodes
+from scm.core.model import SCM
+from scm.core.roles import Roles
+from scm.examples.paper_graphs import figure1
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_COLUMN_WIDTH = 1.8
+_STYLES: dict[str, dict[str, Any]] = {
+    "label": {"facecolor": "#FFFFFF", "edgecolor": "black", "linewidth": 2.2},
+    "Z": {"facecolor": "#FFFFFF", "edgecolor": RED, "linewidth": 2.2},
+    "input that Z cannot reach": {"facecolor": SKY, "edgecolor": BLUE},
+    "input that Z affects (spurious)": {"facecolor": ORANGE, "edgecolor": RED},
+    "latent": {"facecolor": "#FFFFFF", "edgecolor": GREY, "linestyle": "--"},
+    "selected on": {"facecolor": "#CCCCCC", "edgecolor": "black"},
+    "variable": {"facecolor": "#FFFFFF", "edgecolor": "black"},
+}
+
+
+def plot_graph(source: SCM | Structure | nx.DiGraph) -> "Figure":
+    """The graph of a model or a structure, causes on the left. Noise that feeds one variable is left out."""
+    from matplotlib.patches import Patch
+
+    title = f"Causal graph assumed: {source}" if isinstance(source, Structure) else "Causal graph"
+    if isinstance(source, Structure):
+        source = _typical_model(source)
+    graph = source.graph if isinstance(source, SCM) else source.copy()
+    roles = source.roles if isinstance(source, SCM) else None
+    if isinstance(source, SCM) and roles:
+        graph.remove_nodes_from(
+            [name for name in source.noise if name not in roles.names and graph.out_degree(name) <= 1]
+        )
+    kinds = _kinds(graph, roles)
+    places = _layers(graph)
+    width, height = np.ptp(list(places.values()), axis=0)
+    figure, axes = subplots(size=(min(max(6.5, 0.8 * width + 1.5), 30), min(0.8 * height + 2.4, 30)))
+    boxes = {
+        name: axes.text(
+            *place,
+            plain(name),
+            ha="center",
+            va="center",
+            bbox={"boxstyle": "round,pad=0.5", **_STYLES[kinds[name]]},
+        ).get_bbox_patch()
+        for name, place in places.items()
+    }
+    for parent, child in graph.edges:
+        bend = _clear_bend(places[parent], places[child], np.array(list(places.values())))
+        arrow = {"arrowstyle": "-|>", "color": "#333333", "connectionstyle": f"arc3,rad={bend}"}
+        axes.annotate(
+            "",
+            places[child],
+            places[parent],
+            arrowprops=arrow | {"patchA": boxes[parent], "patchB": boxes[child]},
+        )
+    axes.set(
+        xlim=(-0.8, width + 0.8), ylim=(-height / 2 - 0.9, height / 2 + 0.9), aspect="equal", title=title
+    )
+    axes.axis("off")
+    shown = [Patch(label=kind, **style) for kind, style in _STYLES.items() if kind in map(kinds.get, graph)]
+    figure.legend(handles=shown, loc="outside lower center", ncols=3, frameon=False, fontsize="small")
+    return figure
+
+
+def _typical_model(structure: Structure) -> SCM:
+    if structure is Structure.ANTI_CAUSAL:
+        return figure1("anti-causal", confounded=True, selected=True, purely_spurious=False)
+    confounded = structure is Structure.CAUSAL_CONFOUNDED
+    return figure1("causal", confounded=confounded, selected=not confounded, purely_spurious=not confounded)
+
+
+def _kinds(graph: nx.DiGraph, roles: Roles | None) -> dict[str, str]:
+    kinds = {name: "latent" if roles or graph.nodes[name].get("latent") else "variable" for name in graph}
+    if roles:
+        affected = nx.descendants(graph, roles.z)
+        kinds |= {
+            x: "input that Z affects (spurious)" if x in affected else "input that Z cannot reach"
+            for x in roles.x
+        }
+        kinds |= {roles.y: "label", roles.z: "Z"}
+    return kinds | dict.fromkeys(selected_nodes(graph), "selected on")
+
+
+def _layers(graph: nx.DiGraph) -> dict[str, tuple[float, float]]:
+    """Each generation is a column, sorted by its parents' heights to keep edges from crossing."""
+    columns = {
+        name: column for column, names in enumerate(nx.topological_generations(graph)) for name in names
+    }
+    for root in [name for name in graph if columns[name] == 0 and graph.out_degree(name)]:
+        columns[root] = min(map(columns.__getitem__, graph.succ[root])) - 1
+    places: dict[str, tuple[float, float]] = {}
+
+    def parents_height(name: str) -> float:
+        return statistics.fmean([places[parent][1] for parent in graph.pred[name]] or [math.inf])
+
+    for column, names in sorted(nx.utils.groups(columns).items()):
+        for row, name in enumerate(sorted(sorted(names), key=parents_height)):
+            places[name] = (_COLUMN_WIDTH * column, row - (len(names) - 1) / 2)
+    return places
+
+
+def _clear_bend(start: tuple[float, float], end: tuple[float, float], nodes: np.ndarray) -> float:
+    """The gentlest arc from ``start`` to ``end`` that stays clear of the other nodes."""
+    first, last = np.array(start), np.array(end)
+    others = nodes[(nodes != first).any(axis=1) & (nodes != last).any(axis=1)]
+    along = np.linspace(0, 1, 40)[:, None]
+
+    def clearance(bend: float) -> float:
+        control = (first + last) / 2 + bend * (last - first)[::-1] * (1, -1)
+        curve = (1 - along) ** 2 * first + 2 * along * (1 - along) * control + along**2 * last
+        return float(np.linalg.norm(curve[:, None] - others, axis=-1).min(initial=0.4))
+
+    return max((0.0, 0.15, -0.15, 0.3, -0.3, 0.45, -0.45), key=clearance)

@@ -1,0 +1,145 @@
+"""Model files: TOML, or JSON of the same shape. Reading one never runs code."""
+
+import itertools
+import json
+import os
+import tomllib
+from collections.abc import Mapping
+from decimal import Decimal
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+from cfinv.errors import CfinvError, LimitError, located, unknown
+from cfinv.io.files import write_text
+from cfinv.io.source import decode
+from scm.core.equations import Expression
+from scm.core.model import SCM
+from scm.core.noise import FiniteNoise
+from scm.core.values import Value, as_value, is_counted, value_from_text
+
+LARGEST_FILE = 32 * 2**20
+_SECTIONS = ("noise", "equations", "roles")
+
+
+def load(path: str | os.PathLike[str]) -> SCM:
+    """The model in a file: JSON if its name ends in .json, otherwise TOML. Decimals are read exactly."""
+    file = Path(path)
+    with located(file):
+        if not file.is_file():
+            raise CfinvError("no such file")
+        if file.stat().st_size > LARGEST_FILE:
+            raise LimitError(f"the file is larger than the limit of {LARGEST_FILE // 2**20} MiB")
+        return loads(decode(file.read_bytes(), "it"), as_json=is_json(file))
+
+
+def loads(text: str, *, as_json: bool = False) -> SCM:
+    """The model in the text of a model file."""
+    text = text.replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
+    try:
+        if as_json:
+            document = json.loads(text, parse_float=Decimal, object_pairs_hook=_without_repeats)
+        else:
+            document = tomllib.loads(text, parse_float=Decimal)
+    except (ValueError, ArithmeticError, RecursionError) as error:
+        raise CfinvError(f"not valid {'JSON' if as_json else 'TOML'}: {error}") from None
+    if not isinstance(document, dict) or "noise" not in {key.lower() for key in document}:
+        raise CfinvError("a model file needs a [noise] section")
+    for section, content in document.items():
+        if section not in _SECTIONS:
+            raise unknown("section", section, _SECTIONS)
+        if not isinstance(content, dict):
+            raise CfinvError(f"{section} must be a section of names and entries")
+    return SCM(document["noise"], document.get("equations"), document.get("roles"))
+
+
+def is_json(path: str | os.PathLike[str]) -> bool:
+    return Path(path).suffix.lower() == ".json"
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    entries: dict[str, Any] = {}
+    for key, entry in pairs:
+        if key in entries:
+            raise CfinvError(f"the key {key!r} appears twice")
+        entries[key] = entry
+    return entries
+
+
+def save(model: SCM, path: str | os.PathLike[str]) -> None:
+    """Write ``model`` atomically."""
+    text = json.dumps(to_document(model), indent=2) + "\n" if is_json(path) else dumps(model)
+    write_text(path, text)
+
+
+def dumps(model: SCM, comment: str = "") -> str:
+    """The model as the text of a TOML file that starts with ``comment``."""
+    import textwrap
+
+    import tomlkit
+
+    def inline(entry: Any) -> Any:
+        if not isinstance(entry, Mapping):
+            return entry
+        table = tomlkit.inline_table()
+        table.update({key: inline(item) for key, item in entry.items()})
+        return table
+
+    sections = {
+        name: {key: inline(entry) for key, entry in part.items()} for name, part in to_document(model).items()
+    }
+    lines = [f"# {line}\n" for paragraph in comment.splitlines() for line in textwrap.wrap(paragraph, 100)]
+    return "".join([*lines, "\n" if lines else "", tomlkit.dumps(sections)])
+
+
+def to_document(model: SCM) -> dict[str, Any]:
+    """The model as plain data in the shape of a model file. Floats become the fractions they stand for."""
+    model = model.rational()
+    document: dict[str, Any] = {"noise": {}, "equations": {}}
+    for name, law in model.noise.items():
+        if not isinstance(law, FiniteNoise):
+            raise CfinvError(f"noise {name}: a model file holds finite noise only")
+        document["noise"][name] = _by_value(dict(zip(law.values, map(str, law.probabilities), strict=True)))
+    for name, equation in model.equations.items():
+        document["equations"][name] = (
+            equation.text if isinstance(equation, Expression) else _table(model, name)
+        )
+    if roles := model.roles:
+        document["roles"] = {"x": list(roles.x), "y": roles.y, "z": roles.z}
+        if roles.confounder:
+            document["roles"]["confounder"] = roles.confounder
+        if selection := model.selection:
+            document["roles"]["selection"] = _by_value(
+                {
+                    y: _by_value({z: str(selection[y, z]) for z in model.values(roles.z)})
+                    for y in model.values(roles.y)
+                }
+            )
+    return document
+
+
+def _by_value(entries: dict[Value, Any]) -> Any:
+    if is_counted(tuple(entries)):
+        return list(entries.values())
+    keyed = {str(value): entry for value, entry in entries.items()}
+    if list(map(value_from_text, keyed)) != list(entries):
+        raise CfinvError(f"the values {list(entries)} would not read back the same from a model file")
+    return keyed
+
+
+def _table(model: SCM, name: str) -> dict[str, Any]:
+    parents, mechanism = model.parents(name), model.mechanisms[name]
+    inputs = itertools.product(*map(model.values, parents))
+    rows = zip(inputs, mechanism.table.flat, strict=True)
+    return {
+        "parents": list(parents),
+        "rows": [[*map(_cell, row), _cell(mechanism.values[code])] for row, code in rows],
+    }
+
+
+def _cell(value: Value) -> Any:
+    if not isinstance(value, Fraction):
+        return value
+    if as_value(float(value)) != value:
+        raise CfinvError(f"a model file cannot hold the value {value} exactly; scale it to a whole number")
+    return float(value)

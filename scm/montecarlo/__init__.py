@@ -1,0 +1,1 @@
+"""Sampling a model, on its own or as a Pyro program."""

@@ -1,0 +1,119 @@
+"""Pushing noise through the equations, for many units at once."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cfinv.errors import CfinvError, located
+from scm.core.lookup_tables import code_type
+from scm.core.values import as_array
+
+if TYPE_CHECKING:
+    from scm.core.model import SCM
+
+#: Each variable's state: numpy codes if it is finite, otherwise a tensor. Units lie along the leading axes.
+States = dict[str, Any]
+
+TENSOR_HINT = (
+    "It gets tensors of many units: use torch.where for if, and Y[..., None] to combine a "
+    "number with a vector"
+)
+
+
+def evaluate(model: "SCM", name: str, states: Mapping[str, Any]) -> Any:
+    """The state of an equation's variable, from those of its parents."""
+    if name in model.mechanisms:
+        return model.mechanisms[name].lookup(states)
+    import torch
+
+    with located(f"equation {name}"):
+        try:
+            value = torch.as_tensor(model.equations[name].on_tensors(parent_tensors(model, name, states)))
+        except (RuntimeError, TypeError, IndexError) as error:
+            raise CfinvError(f"{error}. {TENSOR_HINT}") from error
+    return value.long() if value.dtype == torch.bool else value
+
+
+def parent_tensors(model: "SCM", name: str, states: Mapping[str, Any]) -> dict[str, Any]:
+    """The values, as tensors, of those parents of ``name`` that have a state."""
+    import torch
+
+    tensors = {parent: states[parent] for parent in model.parents(name) if parent in states}
+    for parent in tensors.keys() & model.domains.keys():
+        values = as_array(model.domains[parent])
+        if values.dtype == object:
+            raise CfinvError(f"{parent} has named values, which a tensor cannot hold; use an indicator of it")
+        tensors[parent] = torch.as_tensor(
+            values[tensors[parent]], dtype=None if values.dtype.kind == "i" else torch.get_default_dtype()
+        )
+    return tensors
+
+
+def propagate(model: "SCM", noise: States, n: int) -> States:
+    """The factual states of ``n`` units."""
+    states = dict(noise)
+    for name in model.order:
+        if name not in states:
+            states[name] = _for_each_unit(name, evaluate(model, name, states), n)
+    return states
+
+
+def intervene(model: "SCM", factual: States, interventions: Mapping[str, Any], n: int) -> States:
+    """The same units under ``interventions``. What these cannot reach is shared, not copied."""
+    model.check_names(interventions)
+    states = dict(factual)
+    for name in filter(model.affected(interventions).__contains__, model.order):
+        if name in interventions:
+            states[name] = as_state(model, name, interventions[name], factual[name])
+        else:
+            states[name] = _for_each_unit(name, evaluate(model, name, states), n)
+    return states
+
+
+def as_state(model: "SCM", name: str, value: Any, like: Any) -> Any:
+    """One value of ``name`` for all units, in the shape of the state ``like``."""
+    if name in model.domains:
+        return np.full(like.shape, model.code(name, value), dtype=code_type(len(model.domains[name])))
+    import torch
+
+    try:
+        tensor = torch.as_tensor(value, dtype=like.dtype if like.is_floating_point() else None)
+        return tensor.expand(like.shape)
+    except (RuntimeError, TypeError, ValueError):
+        raise CfinvError(
+            f"{value!r:.60} is not a value of {name}, whose shape is {tuple(like.shape[1:])}"
+        ) from None
+
+
+def _for_each_unit(name: str, state: Any, n: int) -> Any:
+    if isinstance(state, np.ndarray | np.generic):
+        return np.broadcast_to(state, (n,))
+    if state.shape[:1] != (n,):
+        raise CfinvError(
+            f"equation {name}: expected one entry for each of {n} units, not shape {tuple(state.shape)}"
+        )
+    return state
+
+
+def as_values(model: "SCM", name: str, state: Any) -> np.ndarray:
+    """A state as an array of the variable's values."""
+    if name not in model.domains:
+        return state.detach().numpy()
+    return as_array(model.domains[name]).take(state)
+
+
+def keep_chances(model: "SCM", states: Mapping[str, Any]) -> np.ndarray:
+    """Each unit's probability of being kept by selection."""
+    roles = model.required_roles()
+    y, z = (
+        as_values(model, name, np.asarray(states[name]) if name in model.domains else states[name])
+        for name in (roles.y, roles.z)
+    )
+    chances = np.full(np.broadcast_shapes(y.shape, z.shape), np.nan)
+    for cell, chance in (model.selection or {}).items():
+        label, level = (as_array((value,))[0] for value in cell)
+        chances[(y == label) & (z == level)] = float(chance)
+    if np.isnan(chances).any():
+        raise CfinvError(f"selection: {roles.y} and {roles.z} took values for which it has no entry")
+    return chances

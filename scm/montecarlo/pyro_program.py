@@ -1,0 +1,142 @@
+"""A model as a Pyro program.
+
+Every variable is a sample site that carries its likelihood, so ``poutine.condition`` gives the conditional
+law and not that of ``poutine.do``. A site holds the variable's value, or the position of a named value.
+"""
+
+import functools
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pyro
+import pyro.distributions as dist
+import torch
+from pyro.poutine.condition_messenger import ConditionMessenger
+from pyro.poutine.runtime import _PYRO_STACK
+
+from cfinv.errors import CfinvError
+from scm.core.values import as_array
+from scm.montecarlo.inversion import continuous_parts, noise_and_log_density
+from scm.montecarlo.propagation import States, evaluate, keep_chances, parent_tensors
+
+if TYPE_CHECKING:
+    from scm.core.model import SCM
+
+
+class Finite(dist.TorchDistribution):
+    """A law on a list of values. Unlike ``Categorical``, it gives impossible values probability 0."""
+
+    arg_constraints: ClassVar[dict[str, Any]] = {}
+    support = dist.constraints.integer
+    has_enumerate_support = True
+    values: ClassVar[torch.Tensor]
+
+    def __init__(self, probs: Any = None, logits: Any = None) -> None:
+        self.probs = logits.softmax(-1) if probs is None else probs
+        super().__init__(self.probs.shape[:-1], validate_args=False)
+
+    def expand(self, batch_shape: Any, _instance: Any = None) -> "Finite":
+        return type(self)(self.probs.expand(*batch_shape, -1))
+
+    def sample(self, sample_shape: Any = ()) -> torch.Tensor:
+        return self.values[dist.Categorical(self.probs, validate_args=False).sample(sample_shape)]
+
+    def log_prob(self, value: Any) -> torch.Tensor:
+        return (self.probs * (torch.as_tensor(value)[..., None] == self.values)).sum(-1).log()
+
+    def enumerate_support(self, expand: bool = True) -> torch.Tensor:
+        values = self.values.reshape(-1, *[1] * len(self.batch_shape))
+        return values.expand(-1, *self.batch_shape) if expand else values
+
+
+@functools.lru_cache(maxsize=256)
+def _finite_on(values: tuple[Any, ...], dtype: torch.dtype) -> type[Finite]:
+    """Pyro rebuilds a marginal as ``type(law)(logits=...)``, so the values must live in the class."""
+    return type("Finite", (Finite,), {"values": torch.tensor(values, dtype=dtype)})
+
+
+def site_values(model: "SCM", name: str) -> torch.Tensor:
+    """What the site of a finite variable can hold."""
+    values = as_array(model.domains[name])
+    if values.dtype == object:
+        return torch.arange(len(values))
+    return torch.as_tensor(values, dtype=None if values.dtype.kind == "i" else torch.get_default_dtype())
+
+
+def state_of(model: "SCM", name: str, value: Any) -> Any:
+    """The state that a site's value stands for."""
+    if name not in model.domains:
+        return torch.as_tensor(value)
+    allowed = site_values(model, name)
+    matches = None if isinstance(value, str) else torch.as_tensor(value)[..., None] == allowed
+    if matches is None or not matches.any(-1).all():
+        raise CfinvError(f"the site {name} takes the values {allowed.tolist()}, not {value!r:.60}")
+    return matches.long().argmax(-1).numpy()
+
+
+def _conditioned() -> dict[str, Any]:
+    """The data of the enclosing ``poutine.condition`` handlers. The outermost has the last word."""
+    data: dict[str, Any] = {}
+    for handler in reversed(_PYRO_STACK):
+        if isinstance(handler, ConditionMessenger):
+            given = handler.data
+            data |= (
+                given
+                if isinstance(given, Mapping)
+                else {name: site.get("value") for name, site in given.nodes.items()}
+            )
+    return data
+
+
+def run(model: "SCM", selected: bool) -> dict[str, Any]:
+    """Each site's value. A continuous observation fixes its own noise, which is solved for, not drawn."""
+    shapes, inverses = continuous_parts(model)
+    data = _conditioned()
+    solved = {
+        name: inverse for name, inverse in inverses.items() if name in data and inverse.noise not in data
+    }
+    solved_noise = {inverse.noise for inverse in solved.values()}
+    states: States = {}
+    sites = {}
+    for name in model.order:
+        if name in model.domains:
+            values = site_values(model, name)
+            if name in model.noise:
+                probabilities = torch.tensor(model.noise[name].floats, dtype=torch.get_default_dtype())
+            else:
+                codes = torch.as_tensor(np.asarray(evaluate(model, name, states), dtype=np.int64))
+                probabilities = torch.nn.functional.one_hot(codes, len(values)).to(torch.get_default_dtype())
+            sites[name] = pyro.sample(name, _finite_on(tuple(values.tolist()), values.dtype)(probabilities))
+        elif name in solved:
+            noise, value = solved[name].noise, torch.as_tensor(data[name]) * 1.0
+            others = parent_tensors(model, name, states)
+            states[noise], log_density = noise_and_log_density(
+                _law(model, noise), solved[name], value, others
+            )
+            sites[noise] = pyro.deterministic(noise, states[noise], event_dim=len(shapes[noise]))
+            density = dist.Delta(
+                torch.as_tensor(data[name]).expand(states[noise].shape), log_density, len(shapes[name])
+            )
+            sites[name] = pyro.sample(name, density)
+        elif name in model.equations:
+            value = evaluate(model, name, states)
+            point = value if value.is_floating_point() else value.to(torch.get_default_dtype())
+            # Observed at its own value, so that samplers of continuous latents leave it alone.
+            sites[name] = pyro.sample(name, dist.Delta(point, event_dim=len(shapes[name])), obs=value)
+        elif name in solved_noise:
+            continue
+        else:
+            sites[name] = pyro.sample(name, _law(model, name))
+        states[name] = state_of(model, name, sites[name])
+    if selected and model.selection:
+        pyro.factor(
+            "selection", torch.as_tensor(keep_chances(model, states), dtype=torch.get_default_dtype()).log()
+        )
+    return sites
+
+
+def _law(model: "SCM", name: str) -> Any:
+    """The noise of one unit is one event, so that a plate of units can enclose the model."""
+    law = model.noise[name]
+    return dist.Independent(law, len(law.batch_shape)) if law.batch_shape else law

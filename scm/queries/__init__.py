@@ -1,0 +1,1 @@
+"""Questions for a model: counterfactuals, probabilities of causation, signatures and learning."""

@@ -1,0 +1,201 @@
+"""What would have happened to one observed unit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cfinv.errors import CfinvError, unknown
+from cfinv.report.plotting import BLUE, plain, subplots
+from cfinv.report.results import Basis, Result
+from cfinv.report.views import Table, View, show
+from scm.core.model import SCM
+from scm.core.values import as_array, at
+from scm.montecarlo.propagation import States, as_state, as_values, intervene, propagate
+from scm.montecarlo.sampling import draw_noise, scalar_columns
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_FEWEST_EFFECTIVE_DRAWS = 30
+
+
+@dataclass(frozen=True)
+class Counterfactual(Result):
+    """The law of what an intervention affects: row i of ``values`` has probability ``weights[i]``.
+
+    ``effective_draws`` is None if the answer is exact. Otherwise the rows are importance samples, as
+    informative as that many independent ones.
+    """
+
+    intervention: dict[str, Any]
+    effective_draws: float | None
+    values: dict[str, np.ndarray] = field(repr=False)
+    weights: np.ndarray = field(repr=False)
+
+    @property
+    def basis(self) -> Basis:
+        return Basis.EXACT if self.effective_draws is None else Basis.ESTIMATED
+
+    def mean(self, name: str) -> Any:
+        if name not in self.values:
+            raise unknown("affected variable", name, self.values)
+        values = self.values[name]
+        if self.weights.dtype == object:
+            return sum(weight * value for weight, value in zip(self.weights, values.tolist(), strict=True))
+        return np.average(values, axis=0, weights=self.weights)
+
+    def _columns(self) -> dict[str, np.ndarray]:
+        return scalar_columns(self.values)
+
+    def _law(self, column: np.ndarray) -> dict[Any, Any]:
+        return {value: self.weights[column == value].sum() for value in sorted(set(column.tolist()), key=str)}
+
+    def _summary(self, column: np.ndarray) -> str:
+        if len(column) == 1:
+            return show(column.tolist()[0])
+        if column.dtype.kind != "f":
+            return ", ".join(
+                f"{show(value)} with probability {show(chance)}"
+                for value, chance in self._law(column).items()
+            )
+        weights = self.weights.astype(float)
+        low, high = np.quantile(column, [0.025, 0.975], weights=weights, method="inverted_cdf")
+        return f"mean {np.average(column, weights=weights):.4g}, 95% between {low:.4g} and {high:.4g}"
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {
+            "variables": {name: self._summary(column) for name, column in self._columns().items()}
+        }
+
+    def view(self) -> View:
+        how = "Exact."
+        if self.effective_draws is not None:
+            how = (
+                f"Estimated from {len(self.weights):,} importance samples, worth "
+                f"{self.effective_draws:,.0f} independent ones."
+            )
+        rows = [(name, self._summary(column)) for name, column in self._columns().items()]
+        setting = ", ".join(f"{name}={show(value)}" for name, value in self.intervention.items())
+        return View(f"This unit under {setting}", [Table("", ["Variable", "Would have been"], rows), how])
+
+    def plot(self) -> "Figure":
+        columns = list(self._columns().items())[:6]
+        figure, panels = subplots(1, len(columns), size=(1 + 2.6 * len(columns), 2.8), squeeze=False)
+        for axes, (name, column) in zip(panels[0], columns, strict=True):
+            if column.dtype.kind == "f" and len(column) > 1:
+                axes.hist(column, bins=40, weights=self.weights.astype(float), color=BLUE)
+            else:
+                law = self._law(column)
+                axes.bar(
+                    [plain(value) for value in law], [float(chance) for chance in law.values()], color=BLUE
+                )
+            axes.set(xlabel=plain(name), ylabel="Probability")
+        return figure
+
+
+def counterfactual(
+    model: SCM,
+    observed: Mapping[str, Any],
+    do: Mapping[str, Any],
+    *,
+    draws: int = 20_000,
+    tolerance: float | None = None,
+    seed: int = 0,
+) -> Counterfactual:
+    """Infer a unit's noise from ``observed``, apply ``do``, and predict.
+
+    The answer is exact on a finite model, and wherever the observations fix all the noise that matters.
+    Otherwise it comes from importance sampling of the Pyro program, with ``draws`` draws. The unit is taken
+    to have passed selection.
+
+    Args:
+        tolerance: a continuous observation whose equation cannot be inverted has probability 0. Give the
+            standard deviation of a Gaussian measurement error on it to get an approximate answer.
+    """
+    model.check_names([*observed, *do])
+    affected = model.affected(do)
+    targets = [name for name in model.order if name in affected and name not in do]
+    if not targets:
+        raise CfinvError(f"an intervention on {', '.join(do) or 'nothing'} affects no other variable")
+    if model.is_finite:
+        law = model.distribution([at(name, **do) for name in targets], given=observed)
+        columns = (as_array(column) for column in zip(*law, strict=True))
+        return Counterfactual(
+            dict(do), None, dict(zip(targets, columns, strict=True)), np.array(list(law.values()))
+        )
+    states, weights, known = _abduce(model, observed, draws, tolerance, seed)
+    changed = intervene(model, states, do, draws)
+    values = {name: as_values(model, name, changed[name]) for name in targets}
+    if all(parent in known or parent in affected for name in targets for parent in model.parents(name)):
+        return Counterfactual(
+            dict(do), None, {name: value[[weights.argmax()]] for name, value in values.items()}, np.ones(1)
+        )
+    effective = float(1 / (weights**2).sum())
+    if effective < _FEWEST_EFFECTIVE_DRAWS:
+        raise CfinvError(
+            f"{draws:,} draws are worth only {effective:.1f} for so unlikely a unit; ask for more draws"
+        )
+    kept = weights > 0
+    return Counterfactual(
+        dict(do), effective, {name: value[kept] for name, value in values.items()}, weights[kept]
+    )
+
+
+def _abduce(
+    model: SCM, observed: Mapping[str, Any], draws: int, tolerance: float | None, seed: int
+) -> tuple[States, np.ndarray, set[str]]:
+    """Draws of the factual world, their normalised weights, and the variables that the observations fix."""
+    import pyro
+    import torch
+
+    from scm.montecarlo.inversion import continuous_parts
+    from scm.montecarlo.pyro_program import site_values, state_of
+
+    inverses = continuous_parts(model).inverses
+    prior = propagate(model, draw_noise(model, draws, np.random.default_rng(seed)), draws)
+    data = {name: as_state(model, name, value, prior[name]) for name, value in observed.items()}
+    data |= {
+        name: site_values(model, name)[data[name].astype(np.int64)]
+        for name in data.keys() & model.domains.keys()
+    }
+    # A continuous value that no draw can hit exactly.
+    blurred = {
+        name: data.pop(name)
+        for name in list(data)
+        if name not in model.domains
+        and name in model.equations
+        and (name not in inverses or inverses[name].noise in observed)
+        and len(prior[name].unique(dim=0)) > draws / 10
+    }
+    if bool(blurred) != bool(tolerance):
+        raise CfinvError(
+            f"the equation of {min(blurred)} cannot be solved for its noise: declare it Invertible, "
+            f"or give a tolerance"
+            if blurred
+            else "every observation is matched exactly, so the tolerance would be ignored"
+        )
+    with torch.random.fork_rng(devices=[]), pyro.plate("units", draws):
+        torch.manual_seed(seed)
+        trace = pyro.poutine.trace(pyro.poutine.condition(model, data)).get_trace(selected=True)
+    trace.compute_log_prob()
+    log_weights = torch.zeros(draws, dtype=torch.float64)
+    log_weights += sum(trace.nodes[name]["log_prob"] for name in trace.observation_nodes)
+    for name, value in blurred.items():
+        log_weights -= (((trace.nodes[name]["value"] - value) / tolerance) ** 2).reshape(draws, -1).sum(
+            -1
+        ) / 2
+    if not log_weights.isfinite().any():
+        raise CfinvError(
+            f"impossible evidence: none of {draws:,} draws agrees with the values of {', '.join(observed)}"
+        )
+    known = set(data)
+    for name in model.order:
+        open_parents = set(model.parents(name)) - known
+        if name in data and name in inverses and open_parents == {inverses[name].noise}:
+            known |= open_parents
+        elif name in model.equations and not open_parents:
+            known.add(name)
+    states = {name: state_of(model, name, trace.nodes[name]["value"]) for name in model.order}
+    return states, log_weights.softmax(0).numpy(), known

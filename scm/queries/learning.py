@@ -1,0 +1,240 @@
+"""Learning a finite model's probabilities from data, and what that leaves open about causation."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cfinv.errors import CfinvError, located, unknown
+from cfinv.progress import progress
+from cfinv.report.plotting import BLUE, RED, plain, subplots
+from cfinv.report.results import Basis, Result
+from cfinv.report.views import Table, View
+from cfinv.stats import Estimate
+from scm.core.model import SCM
+from scm.core.values import Variable, assignment, value_from_text
+from scm.exact.arithmetic import support, tensor_weights
+from scm.exact.plans import Plan, plan
+from scm.queries.necessity import causation
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_WARM_UP = 80
+_TOTAL_SPREAD = 0.1
+_MOST_R_HAT = 1.1
+_FEWEST_EFFECTIVE_DRAWS = 50
+
+
+def _credible(draws: np.ndarray) -> Estimate:
+    """The posterior mean with its central 95% interval."""
+    lower, upper = np.quantile(draws, [0.025, 0.975]).tolist()
+    return Estimate(float(draws.mean()), lower, upper, len(draws))
+
+
+@dataclass(frozen=True)
+class PosteriorCausation(Result):
+    """Posterior means with 95% credible intervals."""
+
+    pn: Estimate  # NaN, shown as undefined, if the event that it conditions on is impossible
+    ps: Estimate
+    pns: Estimate
+    diagnosis: str
+    draws: dict[str, np.ndarray] = field(repr=False)
+
+    @property
+    def basis(self) -> Basis:
+        return Basis.ESTIMATED
+
+    def view(self) -> View:
+        rows = [("PN", self.pn), ("PS", self.ps), ("PNS", self.pns)]
+        caution = "Where data fix a quantity only up to bounds, its spread inside them reflects the prior."
+        table = Table("", ["Quantity", "Posterior mean [95% credible interval]"], rows)
+        return View(
+            ", ".join(f"{name} {estimate}" for name, estimate in rows), [table, caution, self.diagnosis]
+        )
+
+    def plot(self, bounds: Mapping[str, tuple[Any, Any]] | None = None) -> "Figure":
+        """Histograms of the draws. ``bounds`` maps "pn", "ps" or "pns" to limits to draw beside them."""
+        figure, panels = subplots(1, 3, size=(9, 2.8))
+        for axes, (name, draws) in zip(panels, self.draws.items(), strict=True):
+            axes.hist(draws[~np.isnan(draws)], bins=np.linspace(0, 1, 51), color=BLUE)
+            axes.set(xlabel=name.upper(), ylabel="Posterior draws")
+            if bounds and name in bounds:
+                ends = [float(end) for end in bounds[name]]
+                axes.vlines(
+                    ends,
+                    0,
+                    1,
+                    transform=axes.get_xaxis_transform(),
+                    color=RED,
+                    linestyle="--",
+                )
+                axes.set_title("Dashed: the bounds", fontsize="medium")
+        return figure
+
+
+@dataclass(frozen=True)
+class Posterior(Result):
+    """NUTS draws of each learned noise's probabilities, of shape (draws, values).
+
+    ``r_hat`` is the largest split R-hat, and ``effective_draws`` the smallest effective sample size.
+    """
+
+    rows: int
+    r_hat: float
+    effective_draws: float
+    divergences: int
+    draws: dict[str, np.ndarray] = field(repr=False)
+    model: SCM = field(repr=False)
+
+    @property
+    def basis(self) -> Basis:
+        return Basis.ESTIMATED
+
+    @property
+    def converged(self) -> bool:
+        return self.r_hat < _MOST_R_HAT and self.effective_draws >= _FEWEST_EFFECTIVE_DRAWS
+
+    def _diagnosis(self) -> str:
+        verdict = "The sampler mixed" if self.converged else "The sampler did NOT mix, so ask for more draws"
+        return (
+            f"{verdict}: R-hat {self.r_hat:.3f}, {self.effective_draws:.0f} effective draws, "
+            f"{self.divergences} divergences."
+        )
+
+    def _estimates(self) -> dict[str, Estimate]:
+        return {
+            f"P({assignment([name], [value])})": _credible(column)
+            for name, draws in self.draws.items()
+            for value, column in zip(self.model.values(name), draws.T, strict=True)
+        }
+
+    def causation(self, cause: str, effect: str, **options: Any) -> PosteriorCausation:
+        """PN, PS and PNS, computed exactly for every draw. ``options`` are those of ``scm.causation``."""
+        each = causation(self.model, cause, effect, noise=self.draws, **options)
+        draws = {"pn": each.pn, "ps": each.ps, "pns": each.pns}
+        return PosteriorCausation(
+            _credible(each.pn), _credible(each.ps), _credible(each.pns), self._diagnosis(), draws
+        )
+
+    def view(self) -> View:
+        table = Table(
+            "", ["Parameter", "Posterior mean [95% credible interval]"], list(self._estimates().items())
+        )
+        return View(f"The posterior from {self.rows:,} rows. {self._diagnosis()}", [table])
+
+    def plot(self) -> "Figure":
+        estimates = self._estimates()
+        figure, axes = subplots(size=(6, 1.2 + 0.3 * len(estimates)))
+        names = [plain(name) for name in estimates]
+        axes.hlines(
+            names, [e.lower for e in estimates.values()], [e.upper for e in estimates.values()], color=BLUE
+        )
+        axes.scatter([e.value for e in estimates.values()], names, color=BLUE)
+        axes.set(xlim=(0, 1), xlabel="Posterior mean and 95% credible interval")
+        axes.invert_yaxis()
+        return figure
+
+
+def learn(
+    model: SCM,
+    data: Any,
+    *,
+    noise: Sequence[str] | None = None,
+    count: str | None = None,
+    draws: int = 600,
+    seed: int = 0,
+) -> Posterior:
+    """The posterior over noise probabilities, under uniform Dirichlet priors, by Pyro's NUTS.
+
+    Args:
+        data: a DataFrame or a mapping of columns. Each is a variable of the model; the others are latent.
+            The rows are taken to have passed the model's selection.
+        noise: the noise to learn (by default, all). The rest keeps the model's probabilities, and a
+            probability of 0 stays 0.
+        count: a column that says how many units each row stands for.
+    """
+    import torch
+    from pyro.infer import MCMC, NUTS
+    from pyro.ops.stats import effective_sample_size, split_gelman_rubin
+
+    names = list(model.noise) if noise is None else [noise] if isinstance(noise, str) else list(noise)
+    for name in names:
+        if name not in model.noise:
+            raise unknown("noise variable", name, model.noise)
+    possible = {name: model.noise[name].floats > 0 for name in names if model.values(name)}
+    sizes = {name: int(mask.sum()) for name, mask in possible.items() if mask.sum() > 1}
+    if not sizes or draws < 10:
+        raise CfinvError("learning needs noise with two values or more, and ten draws or more")
+    joint, counts = _counts(model, data, count)
+    seen, observed = counts.nonzero()[0], torch.as_tensor(counts[counts > 0])
+
+    placements = {name: torch.from_numpy(np.eye(len(possible[name]))[possible[name]]) for name in sizes}
+
+    # Probabilities are |x| / sum |x|, which any prior on that sum leaves uniform on the simplex. Unlike
+    # softmax, this keeps straight the ridges along which data say nothing, so the sampler can run along them.
+    def masses(point: Any) -> dict[str, Any]:
+        parts = point.abs().split(list(sizes.values()), dim=-1)
+        return {name: part @ placements[name] for name, part in zip(sizes, parts, strict=True)}
+
+    def potential(point: dict[str, Any]) -> Any:
+        laws = masses(point["x"])
+        weights = tensor_weights(joint, model, laws)  # each noise's total cancels in the ratio below
+        totals = torch.stack([law.sum() for law in laws.values()])
+        return (((totals - 1) / _TOTAL_SPREAD) ** 2).sum() / 2 - observed @ (
+            weights[seen] / weights.sum()
+        ).log()
+
+    with torch.random.fork_rng(devices=[]), progress(None, "Sampling the posterior", _WARM_UP + draws) as bar:
+        torch.manual_seed(seed)
+        start = {
+            "x": torch.tensor([1 / size for size in sizes.values() for _ in range(size)], dtype=torch.float64)
+        }
+        kernel = NUTS(
+            potential_fn=potential,
+            step_size=0.01,
+            adapt_mass_matrix=False,
+            max_tree_depth=8,
+            target_accept_prob=0.7,
+        )
+        chain = MCMC(kernel, draws, _WARM_UP, start, hook_fn=lambda *_: bar.update(), disable_progbar=True)
+        chain.run()
+    found = {name: law / law.sum(-1, keepdim=True) for name, law in masses(chain.get_samples()["x"]).items()}
+    together = torch.cat([law[:, possible[name]] for name, law in found.items()], dim=-1)[None]
+    return Posterior(
+        rows=round(counts.sum()),
+        r_hat=float(split_gelman_rubin(together).max()),
+        effective_draws=float(effective_sample_size(together).min()),
+        divergences=len(chain.diagnostics()["divergences"]["chain 0"]),
+        draws={name: values.numpy() for name, values in found.items()},
+        model=model,
+    )
+
+
+def _counts(model: SCM, data: Any, count: str | None) -> tuple[Plan, np.ndarray]:
+    """The plan for the observed variables, and how many units show each of its outcomes."""
+    import pandas as pd
+
+    from cfinv.columns import find, numbers
+
+    frame = pd.DataFrame(data)
+    units = numbers(frame, count) if count else np.ones(len(frame))
+    frame = frame.drop(columns=find(frame.columns, count)) if count else frame
+    if frame.empty or units.min() < 0 or not units.any():
+        raise CfinvError("the data need rows, and counts that are not negative")
+    joint = plan(model, [Variable(name) for name in frame.columns], (), True)
+    possible = set(support(joint, model))
+    position = {outcome: index for index, outcome in enumerate(joint.outcomes) if outcome in possible}
+    counts = np.zeros(len(joint.outcomes))
+    for row, total in (
+        pd.Series(units, frame.index).groupby([frame[name] for name in frame], dropna=False).sum().items()
+    ):
+        with located("data"):
+            cells = row if isinstance(row, tuple) else (row,)
+            outcome = tuple(value_from_text(cell) for cell in cells)
+            if total and outcome not in position:
+                raise CfinvError(f"the model cannot produce the row {assignment(frame.columns, outcome)}")
+        counts[position.get(outcome, 0)] += total
+    return joint, counts

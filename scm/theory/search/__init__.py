@@ -1,0 +1,1 @@
+"""Random models, and the search among them for counterexamples."""

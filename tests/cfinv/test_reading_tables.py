@@ -1,0 +1,235 @@
+import bz2
+import contextlib
+import csv
+import gzip
+import io
+import json
+import lzma
+import zipfile
+
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cfinv import CfinvError, LimitError, read_table, stream_table, write_table
+from cfinv.columns import levels, numbers, texts
+from cfinv.io import delimited, records, source, tables
+
+TEXTS = ['Café, "très" bon \N{EN DASH} 5 €', "NA", "two\nlines", "null"]
+FRAME = pd.DataFrame({"text": TEXTS, "score": [0.25, 1341.5, 3, -0.5], "label": ["yes", "no", "no", "yes"]})
+CSV = FRAME.to_csv(index=False)
+RECORDS = FRAME.to_dict("records")
+LINES = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in RECORDS)
+
+
+def zipped(**files):
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w") as archive:
+        for name, text in files.items():
+            archive.writestr(name, text)
+    return data.getvalue()
+
+
+def workbook(**sheets):
+    book, data = openpyxl.Workbook(), io.BytesIO()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(data)
+    return data.getvalue()
+
+
+GRID = [list(FRAME.columns), *FRAME.to_numpy().tolist()]
+SAVED = {
+    "plain.csv": CSV,
+    "bom.csv": CSV.encode("utf-8-sig"),
+    "utf16.txt": FRAME.to_csv(index=False, sep="\t").encode("utf-16"),
+    "utf16be.csv": ("\N{BYTE ORDER MARK}" + CSV).encode("utf-16-be"),
+    "utf16-without-mark.csv": CSV.encode("utf-16-le"),
+    "windows.csv": FRAME.to_csv(index=False, lineterminator="\r\n").encode("cp1252"),
+    "mac.csv": FRAME.to_csv(index=False, lineterminator="\r", quoting=csv.QUOTE_ALL),
+    "semicolons.csv": FRAME.to_csv(index=False, sep=";", decimal=","),
+    "title.csv": "Results\n\n\nExported:,today\n\n" + CSV,
+    "padded-title.csv": "Results,,\n,,\n" + CSV + ",,\n  \n\n",
+    "blank-start.csv": "\r\n\r\n" + CSV,
+    "sep-line.csv": "sep=;\n" + FRAME.to_csv(index=False, sep=";"),
+    "header.csv": CSV.replace("text,score,label", 'TEXT ,"Score\n",Label'),
+    "spaced.csv": "label, score, text\n"
+    + "".join('{label}, {score}, "{}"\n'.format(row["text"].replace('"', '""'), **row) for row in RECORDS),
+    "index.csv": FRAME.to_csv(),
+    "tabs.csv.gz": gzip.compress(FRAME.to_csv(index=False, sep="\t").encode()),
+    "table.CSV.BZ2": bz2.compress(CSV.encode()),
+    "table.jsonl.xz": lzma.compress(LINES.encode()),
+    "table.zip": zipped(**{"table.csv": CSV, "__MACOSX/._table.csv": "junk"}),
+    "lines.json": (LINES + "\n").encode("utf-16"),
+    "literals.json": "".join(f"{record}\n" for record in RECORDS),
+    "records.json": json.dumps(RECORDS, indent=2),
+    "wrapped.json": json.dumps({"version": 1, "data": RECORDS}),
+    "columns.json": FRAME.to_json(),
+    "split.json": FRAME.to_json(orient="split"),
+    "table.parquet": FRAME.to_parquet(),
+    "book.xlsx": workbook(notes=[["Read me"], ["first"]], data=[["Results"], [], *GRID[:3], [], *GRID[3:]]),
+}
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(name, content):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+
+    return write
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_every_way_of_saving_gives_the_same_table(save, name):
+    frame = read_table(save(name, SAVED[name]))
+    assert texts(frame, "text") == TEXTS
+    assert numbers(frame, "score").tolist() == [0.25, 1341.5, 3, -0.5]
+    assert levels(frame, "label").codes.tolist() == [1, 0, 0, 1]
+
+
+def test_cells_are_not_retyped(save):
+    assert read_table(save("t.csv", "a,b\n007,1e3\nNA,\n")).to_numpy().tolist() == [
+        ["007", "1e3"],
+        ["NA", ""],
+    ]
+    rows = [{"a": 2**70, "b": "2020-01-01"}, {"a": "1,341", "b": [6, 7]}]
+    assert read_table(save("t.jsonl", "\n".join(map(json.dumps, rows)))).to_dict("records") == rows
+
+
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        ['"An open quote', "a middle row", 'and a closing one"', "the end"],
+        ['"Yes," he said.', '"Never closed', "the end"],
+        ['A 5" nail', 'says ""hi""'],
+    ],
+)
+def test_quotes_as_ordinary_text_never_merge_rows(save, sentences):
+    path = save("t.txt", "sentence\tlabel\n" + "".join(f"{text}\t1\n" for text in sentences))
+    assert read_table(path)["sentence"].tolist() == sentences
+
+
+def test_one_column_of_sentences_keeps_its_commas(save):
+    sentences = ["Well, no", "Yes, please", "Fine, then"]
+    assert read_table(save("t.tsv", "\n".join(["text", *sentences])))["text"].tolist() == sentences
+
+
+cell = st.text(' ,;|\t"\n\raé€😀0', max_size=6).map(lambda text: f"w{text}")
+
+
+@settings(max_examples=120)
+@given(st.lists(st.lists(cell, min_size=3, max_size=3), min_size=1, max_size=5), st.sampled_from(",;"))
+def test_whatever_the_csv_module_writes_is_read_back(tmp_path_factory, rows, separator):
+    path = tmp_path_factory.getbasetemp() / "round-trip.csv"
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, delimiter=separator).writerows([["a", "b", "c"], *rows])
+    assert read_table(path).to_numpy().tolist() == rows
+
+
+@settings(max_examples=120)
+@given(st.sampled_from(sorted(SAVED)), st.integers(0, 400), st.integers(0, 400), st.binary(max_size=3))
+def test_damage_raises_only_our_own_error(tmp_path_factory, name, start, stop, patch):
+    content = SAVED[name] if isinstance(SAVED[name], bytes) else SAVED[name].encode()
+    path = tmp_path_factory.getbasetemp() / name
+    path.write_bytes(content[:start] + patch + content[max(start, stop) :])
+    with contextlib.suppress(CfinvError):
+        assert len(read_table(path)) > 0
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("t.csv", "", "no rows"),
+        ("t.csv", "a,b\n", "no rows"),
+        ("t.json", "[]", "no rows"),
+        ("t.csv", "a,b\n1,2\n3,4\none, two,3\n", "header has 2 cells.*'one, two,3' has 3"),
+        ("t.csv", "a,b\n1,2\n3,4\n5\n", "'5' has 1"),
+        ("t.csv", 'a,b\n"x, y",1\n"open,2\nz,3\n', "line 4: a double quote"),
+        ("t.jsonl", '{"a": 1}\n\n{"a": }\n', "line 3, character 7"),
+        ("t.jsonl", '{"a": 1}\n{"a": 2},{"a": 3}\n', "line 2"),
+        ("t.jsonl", "{'a': 1}\n{'a': __import__('os').getpid()}\n", "line 2"),
+        ("t.json", "[1, 2]", "must be a JSON object"),
+        ("t.json", "7", "must be a JSON object"),
+        ("t.json", '{"train": [{"a": 1}], "test": [{"a": 2}]}', "several tables"),
+        ("t.csv.gz", gzip.compress(CSV.encode())[:-12], "cannot read"),
+        ("t.zip", zipped(a=CSV, b=CSV), "holds 2 files"),
+        ("t.xlsx", workbook(train=GRID, test=GRID), r"several sheets \(train, test\)"),
+        ("t.csv", "text,y\nОчень хорошая вещь и быстрая доставка,1\n".encode("cp1251"), "save it as UTF-8"),  # noqa: RUF001
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",
+)
+def test_a_file_that_cannot_be_read_names_the_cause(save, name, content, message):
+    with pytest.raises(CfinvError, match=message):
+        read_table(save(name, content))
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(CfinvError, match="gone.csv does not exist"):
+        read_table(tmp_path / "gone.csv")
+
+
+@pytest.mark.parametrize("name", ["t.csv.gz", "t.jsonl", "t.parquet"])
+def test_streaming_gives_the_chosen_columns_in_chunks(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(source, "_HEAD_BYTES", 2**10)
+    monkeypatch.setattr(delimited, "LONGEST_ROW", 2**12)
+    monkeypatch.setattr(records, "_CHUNK_CHARACTERS", 2**12)
+    frame, path = pd.concat([FRAME] * (20_000 if "parquet" in name else 500)), tmp_path / name
+    frame.to_csv(path) if "csv" in name else write_table(frame, path)
+    chunks = list(stream_table(path, ["TEXT"], optional=["vote"]))
+    joined = pd.concat(chunks)
+    assert len(chunks) > 1 and list(joined.columns) == ["text", "vote"] and joined["vote"].isna().all()
+    assert joined["text"].tolist() == frame["text"].tolist() and joined.index.tolist() == list(
+        range(len(frame))
+    )
+    with pytest.raises(CfinvError, match="did you mean 'score'.*text, score, label"):
+        next(stream_table(path, ["scores"]))
+
+
+@pytest.mark.parametrize("name", ["tabs.csv.gz", "lines.json", "table.parquet", "book.xlsx"])
+def test_a_table_beyond_the_limit_is_refused_but_may_be_streamed(save, monkeypatch, name):
+    monkeypatch.setattr(tables, "LARGEST_TABLE_BYTES", 50)
+    path = save(name, SAVED[name])
+    with pytest.raises(LimitError):
+        read_table(path)
+    assert name == "book.xlsx" or sum(map(len, stream_table(path))) == 4
+
+
+@pytest.mark.parametrize("rows_before", [1, 100_000])
+def test_a_row_beyond_the_limit_is_refused(save, rows_before):
+    with pytest.raises(LimitError, match="4 MiB"):
+        read_table(save("t.csv", "a,b\n" + "1,2\n" * rows_before + f"3,{'x' * 10**7}\n4,5\n"))
+
+
+@pytest.mark.parametrize(
+    ("content", "names", "first"),
+    [
+        (b"x,y,\n0,1,a\n1,1,b\n", None, ["0", "1"]),
+        (b"x,\na,note\nb,other\n", ["x"], ["a", "b"]),
+        (b"Trial, by site, 2020\nx,y,n\n0,1,4\n1,0,5\n", ["x", "y"], ["0", "1"]),
+        (b"Trial, by site, by year, 2020\n\nx,y\n0,1\n1,0\n", ["x", "y"], ["0", "1"]),
+        (b"Reviews\n\nx\ngood\nbad\n", ["x"], ["good", "bad"]),
+        (b"x\na; b\nc; d\n", ["x"], ["a; b", "c; d"]),
+        (workbook(data=[["Trial", 2020], ["x", "y"], [0, 1], [1, 0]]), ["x", "y"], ["0", "1"]),
+    ],
+    ids=range(7),
+)
+def test_the_header_is_found_where_its_width_misleads(tmp_path, content, names, first):
+    (tmp_path / "t").write_bytes(content)
+    assert texts(read_table(tmp_path / "t", names), "x") == first
+
+
+def test_a_value_is_not_taken_for_the_column_that_was_asked_for(tmp_path):
+    (tmp_path / "t.csv").write_text("body,kind\na,post\nb,review\nc,post\n")
+    with pytest.raises(CfinvError, match="unknown column 'review'"):
+        read_table(tmp_path / "t.csv", ["review"])
+
+
+def test_the_second_header_of_joined_files_does_not_become_a_row(tmp_path):
+    (tmp_path / "t.csv").write_text(CSV + CSV)
+    with pytest.raises(CfinvError, match="header appears again"):
+        read_table(tmp_path / "t.csv")

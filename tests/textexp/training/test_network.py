@@ -1,0 +1,140 @@
+import copy
+import json
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from cfinv import CfinvError
+from textexp.backends.dropout import dropped
+from textexp.backends.micro_batches import Layout, cut
+from textexp.backends.models import TextModel, load_classifier, load_encoder
+
+CPU = torch.device("cpu")
+PACKED = ["bert", "distilbert", "roberta", "xlm-roberta", "camembert", "electra"]
+
+
+def stock_inputs(tokenizer, texts):
+    return tokenizer(texts, padding=True, return_tensors="pt")
+
+
+@pytest.mark.parametrize("fixed", [False, True])
+@pytest.mark.parametrize("kind", [*PACKED, "albert"])
+def test_outputs_and_gradients_equal_the_stock_models(kind, fixed, toy_model, tokenizer, pairs):
+    model = toy_model(kind)
+    text_model = TextModel(model, tokenizer)
+    assert (text_model.network.architecture is not None) == (kind in PACKED)
+    inputs = stock_inputs(tokenizer, pairs)
+    stock = model(**inputs, output_hidden_states=True)
+    real = inputs["attention_mask"][..., None]
+    expected = {
+        "logits": stock.logits,
+        "first": torch.stack([state[:, 0] for state in stock.hidden_states[1:]], 1),
+        "mean": torch.stack([(state * real).sum(1) / real.sum(1) for state in stock.hidden_states[:-1]], 1),
+    }
+    pieces = list(cut(text_model.tokenize(pairs), Layout(300, 8, 48, fixed), CPU))
+    assert len(pieces) > 2
+    parts = [text_model.network(piece, [*expected, "features"]) for piece in pieces]
+    order = torch.cat([piece.rows for piece in pieces]).argsort()[: len(pairs)]
+    ours = {name: torch.cat([part[name] for part in parts])[order] for name in parts[0]}
+    torch.testing.assert_close(text_model.network.last_linear()(ours.pop("features")), stock.logits)
+    torch.testing.assert_close(ours, expected, atol=2e-5, rtol=1e-4)
+
+    def gradients(outputs):
+        loss = sum(output.sin().mean() for output in outputs.values())
+        return torch.autograd.grad(loss, list(model.parameters()), materialize_grads=True)
+
+    torch.testing.assert_close(gradients(ours), gradients(expected), atol=2e-6, rtol=1e-3)
+
+
+def test_dropout_acts_where_the_stock_models_does(toy_model, tokenizer):
+    """The mean and spread of the logits over many masks, with attention dropout alone and with all."""
+    texts = ["good w1 w2 bad w3"] * 3000
+    for hidden in (0.0, 0.2):
+        model = toy_model(hidden_dropout_prob=hidden, attention_probs_dropout_prob=0.4).train()
+        text_model = TextModel(model, tokenizer)
+        with torch.no_grad():
+            pieces = cut(text_model.tokenize(texts), Layout(2048, 0, 64), CPU)
+            ours = torch.cat([text_model.network(piece, ["logits"])["logits"] for piece in pieces])
+            stock = model(**stock_inputs(tokenizer, texts)).logits
+        assert ((ours.mean(0) - stock.mean(0)).abs() < 0.1 * stock.std(0)).all()
+        torch.testing.assert_close(ours.std(0), stock.std(0), rtol=0.07, atol=0)
+
+
+def test_masks_keep_the_right_share_and_differ():
+    torch.manual_seed(0)
+    first, second = (dropped(torch.nn.Dropout(0.1), torch.ones(400, 500)) for _ in range(2))
+    assert first.unique().tolist() == pytest.approx([0, 1 / 0.9])
+    assert (first == 0).float().mean() == pytest.approx(0.1, abs=0.003)
+    assert ((first == 0) & (second == 0)).float().mean() == pytest.approx(0.01, abs=0.001)
+
+
+@pytest.mark.parametrize(("kind", "side"), [("bert", "right"), ("mpnet", "right"), ("gpt2", "left")])
+def test_scores_equal_one_text_at_a_time(kind, side, toy_model, tokenizer, pairs):
+    tokenizer = copy.deepcopy(tokenizer)
+    tokenizer.padding_side = side
+    model = toy_model(kind).train()
+    texts = [*pairs[:8], "good", "GOOD", "", "w1 " * 200, pairs[0]]
+    text_model = TextModel(model, tokenizer)
+    scores = text_model.probabilities(texts)
+    assert model.training
+    model.eval()
+    for text, score in zip(texts, scores, strict=True):
+        inputs = tokenizer([text], truncation=True, max_length=text_model.max_length, return_tensors="pt")
+        np.testing.assert_allclose(score, model(**inputs).logits.softmax(1)[0].detach(), atol=1e-5)
+    assert len(text_model.tokenize(texts).distinct()[0]) == len(texts) - 2
+
+
+@pytest.mark.parametrize("kind", ["bert", "albert"])
+def test_vectors_at_given_positions(kind, toy_model, tokenizer, pairs):
+    encoder = toy_model(kind).base_model
+    at = [index % 5 for index in range(len(pairs))]
+    expected = encoder(**stock_inputs(tokenizer, pairs)).last_hidden_state[range(len(at)), at]
+    np.testing.assert_allclose(TextModel(encoder, tokenizer).vectors(pairs, at), expected.detach(), atol=2e-5)
+
+
+def test_loading_refuses_what_would_give_wrong_scores(tmp_path, toy_model, tokenizer):
+    toy_model().base_model.save_pretrained(tmp_path)
+    with pytest.raises(CfinvError, match="no tokenizer"):
+        load_encoder(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    assert load_encoder(tmp_path).vectors(["good"]).shape == (1, 16)
+    with pytest.raises(CfinvError, match="not a trained classifier"):
+        load_classifier(tmp_path)
+    with pytest.raises(CfinvError, match="from 5 to 64"):
+        load_encoder(tmp_path, max_length=65)
+    with pytest.raises(CfinvError, match="text 1 is None"):
+        load_encoder(tmp_path).vectors(["good", None])
+
+
+def test_a_model_that_needs_its_own_code_is_refused(tmp_path):
+    config = {"model_type": "own", "auto_map": {"AutoConfig": "own.Config", "AutoModel": "own.Model"}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    (tmp_path / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    with pytest.raises(CfinvError, match="custom code"):
+        load_encoder(tmp_path)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_neither_transformers_nor_a_config_picks_kernels(tmp_path, toy_model, tokenizer):
+    TextModel(toy_model(), tokenizer).save(tmp_path)
+    config = json.loads((tmp_path / "config.json").read_text())
+    (tmp_path / "config.json").write_text(json.dumps(config | {"attn_implementation": "eager"}))
+    model = load_classifier(tmp_path).model
+    assert (model.use_kernels, model.config._attn_implementation) == (False, "sdpa")
+
+
+def test_sigmoid_heads_agree_with_the_pipeline(toy_model, tokenizer):
+    model = toy_model(problem_type="multi_label_classification")
+    expected = transformers.pipeline("text-classification", model=model, tokenizer=tokenizer)(
+        "good", top_k=None
+    )
+    text_model = TextModel(model, tokenizer)
+    ours = dict(zip(text_model.labels, text_model.probabilities(["good"])[0], strict=True))
+    assert ours == pytest.approx({row["label"]: row["score"] for row in expected}, abs=1e-6)
+
+
+def test_a_token_without_an_embedding_is_named(toy_model, tokenizer):
+    with pytest.raises(CfinvError, match="30 embeddings and none for 'w59'"):
+        TextModel(toy_model(vocab_size=30), tokenizer).probabilities(["good w59"])

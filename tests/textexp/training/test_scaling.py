@@ -1,0 +1,124 @@
+"""Several processes on this machine, over loopback."""
+
+import json
+import os
+import pickle
+import runpy
+import signal
+import socket
+import subprocess
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from textexp.backends.models import TextModel, load_classifier
+from textexp.training.loop.processes import Processes
+from textexp.training.methods import TextMethod
+from textexp.training.sweeping import text_sweep
+
+pytestmark = [
+    pytest.mark.usefixtures("no_figures"),
+    pytest.mark.skipif(sys.platform != "linux", reason="needs Linux"),
+]
+SCRIPT = str(Path(__file__).with_name("two_processes.py"))
+NO_DROPOUT = {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
+
+
+def launch_two(folder):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    group = {
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": str(port),
+        "GLOO_SOCKET_IFNAME": "lo",
+        "WORLD_SIZE": "2",
+    }
+    group |= {"LOCAL_WORLD_SIZE": "2", "OMP_NUM_THREADS": "1"}
+    workers = [
+        subprocess.Popen(
+            [sys.executable, SCRIPT, folder], env=os.environ | group | {"RANK": rank, "LOCAL_RANK": rank}
+        )
+        for rank in "01"
+    ]
+    try:
+        assert [worker.wait(240) for worker in workers] == [0, 0]
+    finally:
+        for worker in workers:
+            worker.kill()
+
+
+def test_two_processes_equal_one(toy_model, tokenizer, pairs, task, recipe, tmp_path):
+    """The batch has an odd size, and all the rows of the cell (0, 1) fall to the first process."""
+    model, texts = TextModel(toy_model(**NO_DROPOUT), tokenizer), pairs[:47]
+    dealt = np.argsort(-model.tokenize(texts).lengths, kind="stable")
+    y, z = torch.arange(47) % 3, torch.arange(47) // 3 % 2
+    z[dealt[1::2][y[dealt[1::2]] == 0]] = 0
+    assert ((y == 0) & (z == 1)).sum() >= 2
+    transformers.AutoModel.from_pretrained(recipe.model, **NO_DROPOUT).save_pretrained(tmp_path / "encoder")
+    tokenizer.save_pretrained(tmp_path / "encoder")
+    recipe = replace(recipe, model=tmp_path / "encoder", epochs=2)
+    (tmp_path / "given").write_bytes(pickle.dumps(((model, texts, y, z), task, recipe)))
+    launch_two(tmp_path)
+
+    expected = runpy.run_path(SCRIPT)["both"](model, texts, y, z, tmp_path, Processes(torch.device("cpu")))
+    alone = text_sweep(task, recipe, strengths=[8], device="cpu").runs
+    for rank in "01":
+        found, runs = pickle.loads((tmp_path / f"found{rank}").read_bytes())
+        torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-3)
+        np.testing.assert_allclose(
+            runs["mean_probability_change"], alone["mean_probability_change"], atol=1e-3
+        )
+    record = json.loads((tmp_path / "out" / "runs" / "none-0-seed0" / "run.json").read_text())
+    assert record["environment"]["processes"] == 2
+
+
+def test_ray_loses_no_run_and_repeats_none_when_a_worker_is_killed(
+    task, recipe, tmp_path, monkeypatch, capsys
+):
+    pytest.importorskip("ray")
+    monkeypatch.setenv("RAY_worker_niceness", "0")  # or the other tests starve the workers
+    log, driver = tmp_path / "attempts", os.getpid()
+
+    @dataclass(frozen=True)
+    class DiesOnce(TextMethod):
+        name = "dies-once"
+
+        def after(self, model, train):
+            if os.getpid() != driver:
+                with log.open("a") as attempts:
+                    attempts.write("x")
+                if log.read_text() == "x":
+                    os.kill(os.getpid(), signal.SIGKILL)
+
+    options = {"recipe": recipe, "methods": [DiesOnce()], "seeds": 2}
+    sweep = text_sweep(
+        task, **options, out=tmp_path / "out", keep_models=True, ray_address="local", ray_cpus=1
+    )
+    assert log.read_text() == "xxx"
+    assert not capsys.readouterr().out
+    assert sorted(path.name for path in (tmp_path / "out" / "runs").iterdir()) == [
+        "dies-once-0-seed0",
+        "dies-once-0-seed1",
+    ]
+    alone = text_sweep(task, **options, device="cpu").runs
+    np.testing.assert_allclose(
+        sweep.runs["mean_probability_change"], alone["mean_probability_change"], atol=1e-4
+    )
+    assert load_classifier(sweep.model).labels == task.labels
+
+
+def test_the_gpu_benchmark_checks_before_it_times(monkeypatch, capsys):
+    from benchmarks import gpu_training, text_training
+
+    monkeypatch.setitem(text_training.SHAPES, "tiny BERT", (2, 8, 2))
+    gpu_training.main(["--toy"])
+    assert "Trainer, grouped by length" in capsys.readouterr().out
+    monkeypatch.setattr("textexp.training.loop.step.seed_dropout", lambda device, seed: None)
+    with pytest.raises(SystemExit, match="nothing was timed"):
+        gpu_training.main(["--toy"])

@@ -1,0 +1,98 @@
+"""On torch-xla's CPU device, which needs an environment of its own: make test-xla"""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from estimators.mitigation.methods import METHODS
+from textexp.backends.models import TextModel
+from textexp.training.loop.fitting import batch_loss
+from textexp.training.loop.optimiser import Learner
+from textexp.training.loop.processes import Processes
+from textexp.training.methods import Examples
+from textexp.training.recipe import Recipe
+from textexp.training.sweeping import text_sweep
+
+metrics = pytest.importorskip("torch_xla.debug.metrics")
+
+FLOAT32 = Recipe(precision="float32")
+
+
+@pytest.fixture(scope="module")
+def corpus():
+    generator = np.random.default_rng(0)
+    texts = [
+        " ".join(f"w{word}" for word in generator.integers(50, size=size))
+        for size in generator.integers(1, 30, 2000)
+    ]
+    return texts, generator.integers(3, size=2000), generator.integers(-1, 2, size=2000)
+
+
+def steps(model, corpus, device, method, recipe):
+    """Yields after each step, on a random batch."""
+    processes = Processes.join(device)
+    model = TextModel(model.model.to(processes.device), model.tokenizer)
+    examples = Examples(model.tokenize(corpus[0]), *corpus[1:], np.ones(2000))
+    learner, objective = Learner(model, recipe, processes, 30, seed=0), METHODS[method].objective(0.5, 3, 2)
+    for step in range(30):
+        batch = np.random.default_rng(step).choice(2000, 150, replace=False)
+        yield learner.step(
+            examples.tokens.take(batch), ["logits"], batch_loss(objective, examples, batch, processes.device)
+        )
+
+
+def compilations():
+    return metrics.metric_data("CompileTime")[0]
+
+
+@pytest.mark.parametrize("method", ["conditional", "marginal"])
+def test_compilation_stops_after_warm_up_and_no_step_waits_for_the_device(
+    method, corpus, toy_model, tokenizer
+):
+    metrics.clear_all()
+    counts = [
+        compilations()
+        for _ in steps(TextModel(toy_model().train(), tokenizer), corpus, "xla", method, FLOAT32)
+    ]
+    print(f"{method}: compilations after each step: {counts}")
+    assert counts[0] > 0
+    assert set(counts[5:]) == {counts[5]}
+    assert not [
+        name for name in metrics.counter_names() if name.startswith("aten::")
+    ]  # fallbacks to the host
+    assert metrics.metric_data("TransferFromDeviceTime") is None
+
+
+def test_steps_equal_the_cpus(corpus, toy_model, tokenizer):
+    recipe = Recipe(optimizer="sgd", learning_rate=0.1, precision="float32")
+    losses = [
+        [
+            float(loss)
+            for loss in steps(TextModel(toy_model(), tokenizer), corpus, device, "conditional", recipe)
+        ]
+        for device in ("cpu", "xla")
+    ]
+    np.testing.assert_allclose(*losses, rtol=1e-3)
+
+
+def test_a_piece_is_replayed_with_its_dropout(corpus, toy_model, tokenizer):
+    processes = Processes.join("xla")
+    model = TextModel(toy_model().train().to(processes.device), tokenizer)
+    step = Learner(model, FLOAT32, processes, 1, seed=0).whole_batch
+    piece = step.pieces(model.tokenize(corpus[0][:20]))[0]
+    logits = []
+    for seed, retain in [(0, False), (0, True), (1, True)]:
+        with torch.set_grad_enabled(retain):
+            logits.append(step.forward(piece, ["logits"], seed, 0)["logits"].detach().cpu())
+    torch.testing.assert_close(logits[0], logits[1])
+    assert not torch.allclose(logits[0], logits[2], atol=1e-2)
+
+
+def test_a_sweep_in_bfloat16_learns_and_exports(task, recipe, tmp_path, no_figures):
+    sweep = text_sweep(
+        task, replace(recipe, max_length=16), strengths=[8], out=tmp_path, keep_models=True, device="xla"
+    )
+    assert (sweep.runs["accuracy"] > 0.75).all()
+    assert (sweep.model / "model.safetensors").exists()

@@ -1,0 +1,73 @@
+"""What each of the two processes of test_scaling.py runs: python two_processes.py FOLDER"""
+
+import pickle
+import sys
+from pathlib import Path
+
+import torch
+import transformers
+
+from estimators.kernel.penalties import penalty
+from estimators.sweeps.folder import RunFolder
+from estimators.sweeps.result import Sweep
+from textexp.backends.micro_batches import Layout
+from textexp.training.hf_trainer import PenalisedTrainer
+from textexp.training.loop.processes import Processes, is_first
+from textexp.training.loop.step import WholeBatch
+from textexp.training.sweeping import text_sweep
+
+
+def gradient(model, texts, y, z, processes):
+    def loss(outputs):
+        scores = outputs["logits"].log_softmax(-1)
+        return torch.nn.functional.nll_loss(scores, y) + 50 * penalty(scores, z, y, 1.0)
+
+    model.model.zero_grad()
+    WholeBatch(model.network, processes, Layout(200, 8, 48), 0).backward(
+        model.tokenize(texts), ["logits"], loss, 0
+    )
+    parts = [parameter.grad for parameter in model.model.parameters() if parameter.grad is not None]
+    processes.sum(parts)
+    return parts
+
+
+def trainer_step(model, rows, folder, processes):
+    """The weights after one step of PenalisedTrainer on all the rows, in four parts."""
+    arguments = transformers.TrainingArguments(
+        folder,
+        per_device_train_batch_size=len(rows) // 4,
+        gradient_accumulation_steps=4 // processes.count,
+        max_steps=1,
+        optim="sgd",
+        learning_rate=1.0,
+        max_grad_norm=0,
+        save_strategy="no",
+        use_cpu=True,
+    )
+    options = {"train_dataset": rows, "processing_class": model.tokenizer}
+    PenalisedTrainer(model.model, arguments, structure="anti-causal", strength=500, **options).train()
+    return model.model.state_dict()
+
+
+def both(model, texts, y, z, folder, processes):
+    found = [part.clone() for part in gradient(model, texts, y, z, processes)]
+    rows = [
+        {**model.tokenizer(*pair), "label": int(y[row]), "z": int(z[row])} for row, pair in enumerate(texts)
+    ]
+    return found, trainer_step(model, rows[:44], folder, processes)
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    batch, task, recipe = pickle.loads((folder / "given").read_bytes())
+    processes = Processes.join("cpu")
+    assert processes.count == 2
+    if not is_first():
+        RunFolder.claim = RunFolder.add_run = RunFolder.add_json = lambda *_: sys.exit(
+            "the second process wrote"
+        )
+    Sweep.named_figures = lambda sweep: {}
+    sweep = text_sweep(task, recipe, strengths=[8], out=folder / "out", keep_models=True, device="cpu")
+    (folder / f"found{processes.index}").write_bytes(
+        pickle.dumps((both(*batch, folder, processes), sweep.runs))
+    )

@@ -1,0 +1,1 @@
+"""Running a text model: loading, tokenising, and forward passes without wasted work."""

@@ -1,0 +1,122 @@
+"""Cutting a batch into pieces that hold little padding.
+
+Rows are sorted by length and grouped into blocks of nearly equal length. A piece is a few blocks laid end to
+end: dense layers see it as one long list of tokens, and only attention sees the blocks. The cut changes
+neither the rows of a batch nor its gradient.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from textexp.backends.tokens import Tokens
+
+_SHORTEST_FIXED_LENGTH = 16
+
+
+@dataclass(frozen=True)
+class Layout:
+    """``tokens`` bounds a piece, and ``padding`` a block's wasted tokens.
+
+    With ``fixed``, every piece is one full block whose length is a power of two or ``max_length``, so that a
+    compiler meets only a few shapes.
+    """
+
+    tokens: int
+    padding: int
+    max_length: int
+    fixed: bool = False
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Padded blocks, flattened. ``rows`` is each sequence's row; a filler's is one past the last."""
+
+    rows: Tensor
+    shapes: tuple[tuple[int, int], ...]  # (sequences, length) of each block
+    ids: Tensor
+    types: Tensor | None
+    real: Tensor  # False on padding
+    firsts: Tensor  # where each sequence starts
+
+    def blocks(self, per_token: Tensor) -> list[Tensor]:
+        """(tokens, ...) as a (sequences, length, ...) view for each block."""
+        sizes = [sequences * length for sequences, length in self.shapes]
+        parts = per_token.split(sizes) if len(sizes) > 1 else [per_token]
+        return [part.unflatten(0, shape) for part, shape in zip(parts, self.shapes, strict=True)]
+
+    @cached_property
+    def biases(self) -> list[Tensor]:
+        """For each block, the (sequences, 1, 1, length) term that hides padding from attention."""
+        return [block[:, None, None] for block in self.blocks(torch.where(self.real, 0.0, -torch.inf))]
+
+
+def cut(
+    tokens: Tokens, layout: Layout, device: torch.device, rows: np.ndarray | None = None
+) -> Iterator[Piece]:
+    """The pieces of ``rows`` (by default all), longest first."""
+    rows = np.arange(len(tokens)) if rows is None else rows
+    rows = rows[np.argsort(-tokens.lengths[rows], kind="stable")]
+    blocks: list[tuple[np.ndarray, int]] = []
+    used = 0
+    fixed = layout.fixed and tokens.pad_id is not None
+    for members, length in (_fixed_blocks if fixed else _tight_blocks)(tokens, rows, layout):
+        if blocks and (fixed or used + len(members) * length > layout.tokens):
+            yield _assemble(tokens, blocks, device)
+            blocks, used = [], 0
+        blocks.append((members, length))
+        used += len(members) * length
+    if blocks:
+        yield _assemble(tokens, blocks, device)
+
+
+def _tight_blocks(tokens: Tokens, rows: np.ndarray, layout: Layout) -> Iterator[tuple[np.ndarray, int]]:
+    lengths = tokens.lengths[rows]
+    allowed = 0 if tokens.pad_id is None else layout.padding
+    start = 0
+    while start < len(rows):
+        length = int(lengths[start])
+        wasted = (length - lengths[start : start + max(1, layout.tokens // length)]).cumsum()
+        count = int(np.searchsorted(wasted, allowed, side="right"))
+        yield rows[start : start + count], length
+        start += count
+
+
+def _fixed_blocks(tokens: Tokens, rows: np.ndarray, layout: Layout) -> Iterator[tuple[np.ndarray, int]]:
+    start = 0
+    while start < len(rows):
+        power = 1 << (int(tokens.lengths[rows[start]]) - 1).bit_length()
+        length = min(max(power, _SHORTEST_FIXED_LENGTH), layout.max_length)
+        count = max(1, layout.tokens // length)
+        members = rows[start : start + count]
+        yield np.pad(members, (0, count - len(members)), constant_values=len(tokens)), length
+        start += count
+
+
+def _assemble(tokens: Tokens, blocks: list[tuple[np.ndarray, int]], device: torch.device) -> Piece:
+    rows = np.concatenate([members for members, _ in blocks])
+    widths = np.concatenate([np.full(len(members), length) for members, length in blocks])
+    firsts = widths.cumsum() - widths
+    source = np.where(rows < len(tokens), rows, rows[0])  # a filler repeats the first row
+    position = np.arange(widths.sum()) - firsts.repeat(widths)
+    real = position < tokens.lengths[source].repeat(widths)
+    stored = tokens.starts[source].repeat(widths) + position * real
+
+    return Piece(
+        rows=sent(rows, device),
+        shapes=tuple((len(members), length) for members, length in blocks),
+        ids=sent(np.where(real, tokens.ids[stored], tokens.pad_id or 0).astype(np.int64), device),
+        types=None if tokens.types is None else sent((tokens.types[stored] * real).astype(np.int64), device),
+        real=sent(real, device),
+        firsts=sent(firsts, device),
+    )
+
+
+def sent(array: np.ndarray, device: torch.device) -> Tensor:
+    """``array`` on ``device``. A copy from pinned memory does not wait for a GPU's queued work."""
+    tensor = torch.from_numpy(array)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)

@@ -1,0 +1,214 @@
+"""Loading a Hugging Face model, and scoring texts with it."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from cfinv.errors import CfinvError
+from cfinv.progress import progress
+from textexp.backends.devices import find_device, launch, layout_for
+from textexp.backends.forward import Network
+from textexp.backends.micro_batches import Layout, cut
+from textexp.backends.tokens import Text, Tokens, tokenize
+
+Source = str | os.PathLike[str]
+
+_LONGEST_BY_DEFAULT = 8192  # for models that state no limit
+# By default transformers also fetches kernels from the hub: some for a device, and any that a config names.
+_NO_FOREIGN_CODE = {
+    "trust_remote_code": False,
+    "weights_only": True,
+    "use_kernels": False,
+    "attn_implementation": None,
+}
+
+
+class TextModel:
+    """A stock ``model`` and its ``tokenizer``. A text, or a pair, is cut at ``max_length``."""
+
+    def __init__(self, model: Any, tokenizer: Any, max_length: int | None = None) -> None:
+        self.model = model
+        self.tokenizer = tokenizer
+        self.network = Network(model)
+        limit = position_limit(model)
+        self.max_length: int = min(tokenizer.model_max_length, limit) if max_length is None else max_length
+        shortest = tokenizer.num_special_tokens_to_add(pair=True) + 2
+        if not shortest <= self.max_length <= limit:
+            raise CfinvError(
+                f"max_length must be from {shortest} to {limit} for this model, got {max_length}"
+            )
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The name of each column of ``probabilities``."""
+        names = self.model.config.id2label
+        return tuple(str(names[index]) for index in range(len(names)))
+
+    @property
+    def multi_label(self) -> bool:
+        """Whether each logit has its own sigmoid, as in ``transformers.pipeline``."""
+        return self.model.config.problem_type == "multi_label_classification" or len(self.labels) == 1
+
+    @property
+    def layout(self) -> Layout:
+        """How batches are cut on the model's device."""
+        return layout_for(self.model.device, self.max_length)
+
+    def tokenize(self, texts: Iterable[Text] | Tokens) -> Tokens:
+        if isinstance(texts, Tokens):
+            return texts
+        # A model that reads its last token gives the scores of a lone text only if it can find the padding.
+        pad_id = self.tokenizer.pad_token_id
+        finds_padding = self.tokenizer.padding_side == "right" and pad_id == getattr(
+            self.model.config, "pad_token_id", None
+        )
+        can_pad = finds_padding or self.network.architecture is not None
+        tokens = tokenize(self.tokenizer, texts, self.max_length, pad_id if can_pad else None)
+        size = getattr(self.model.config, "vocab_size", None)
+        if size and (highest := int(tokens.ids.max(initial=0))) >= size:
+            raise CfinvError(
+                f"the tokenizer does not belong to this model, which has {size:,} embeddings and none for "
+                f"{self.tokenizer.convert_ids_to_tokens(highest)!r}; resize them after adding tokens"
+            )
+        return tokens
+
+    def encode(self, texts: Iterable[Text]) -> list[tuple[int, ...]]:
+        """The token ids that the model sees of each text."""
+        return self.tokenize(texts).tuples()
+
+    def log_probabilities(self, texts: Iterable[Text] | Tokens) -> np.ndarray:
+        """(texts, labels), in float64."""
+        logits = torch.from_numpy(self.output(texts, "logits")).double()
+        return (torch.nn.functional.logsigmoid(logits) if self.multi_label else logits.log_softmax(1)).numpy()
+
+    def probabilities(self, texts: Iterable[Text] | Tokens) -> np.ndarray:
+        """(texts, labels), in float64."""
+        return np.exp(self.log_probabilities(texts))
+
+    def vectors(self, texts: Iterable[Text] | Tokens, at: Sequence[int] | None = None) -> np.ndarray:
+        """(texts, hidden): the last layer's output at the first token, or at one given position a text."""
+        return self.output(texts, "vector", at)
+
+    @torch.no_grad()
+    def output(
+        self, texts: Iterable[Text] | Tokens, name: str, at: Sequence[int] | None = None
+    ) -> np.ndarray:
+        """One of ``Network``'s outputs with dropout off. Each distinct token sequence is run once."""
+        tokens = self.tokenize(texts)
+        if not len(tokens):
+            raise CfinvError("there are no texts to score")
+        if at is not None and not all(
+            0 <= place < length for place, length in zip(at, tokens.lengths, strict=True)
+        ):
+            raise CfinvError("a position lies outside its text")
+        tokens, inverse = tokens.distinct() if at is None else (tokens, np.arange(len(tokens)))
+        device = self.model.device
+        places = None if at is None else torch.tensor([*at, 0], device=device)
+        values = None
+        with _evaluating(self.model), progress(None, "scoring", len(tokens), unit="text") as bar:
+            for piece in cut(tokens, self.layout, device):
+                part = self.network(piece, [name], None if places is None else places[piece.rows])[name]
+                if values is None:
+                    values = part.new_empty(len(tokens) + 1, *part.shape[1:])
+                values.index_copy_(0, piece.rows, part)
+                launch(device)
+                bar.update(len(part))
+        assert values is not None
+        return values.cpu().numpy()[inverse]
+
+    def save(self, folder: Source) -> None:
+        """Write a stock model, in safetensors, whose tokenizer truncates at ``max_length``."""
+        from safetensors import SafetensorError
+
+        self.tokenizer.model_max_length = self.max_length
+        try:
+            with _quietly():
+                self.model.save_pretrained(folder)
+                self.tokenizer.save_pretrained(folder)
+        except SafetensorError as error:
+            raise OSError(f"cannot write the model to {folder}: {error}") from error
+
+
+def load_classifier(source: Source, max_length: int | None = None, device: str | None = None) -> TextModel:
+    """A fine-tuned sequence classifier from a hub name or a folder. No code of the model's own is run."""
+    model, tokenizer, untrained = load_parts(source, "AutoModelForSequenceClassification")
+    if untrained:
+        raise CfinvError(f"{source} is not a trained classifier: it has no weights for {untrained[0]}")
+    if model.config.problem_type == "regression":
+        raise CfinvError(f"{source} is a regression model, which gives no probabilities")
+    return TextModel(model.to(find_device(device)), tokenizer, max_length)
+
+
+def load_encoder(
+    source: Source, max_length: int | None = None, device: str | None = None, *, auto_class: str = "AutoModel"
+) -> TextModel:
+    """An encoder for ``vectors``, from a hub name or a folder, as transformers' class ``auto_class``."""
+    model, tokenizer, untrained = load_parts(source, auto_class)
+    if needed := [name for name in untrained if "pooler" not in name]:
+        raise CfinvError(f"{source} cannot serve as {auto_class}: it has no weights for {needed[0]}")
+    return TextModel(model.to(find_device(device)), tokenizer, max_length)
+
+
+def load_parts(source: Source, auto_class: str, **options: Any) -> tuple[Any, Any, list[str]]:
+    """The float32 model on the CPU, its tokenizer, and the names of the weights that the files lack."""
+    import transformers
+
+    name = os.path.expanduser(source)
+    if Path(name).is_file():
+        raise CfinvError(f"{source} is a file; give the model's folder, or its name on the Hugging Face hub")
+    try:
+        with _quietly():
+            model, info = getattr(transformers, auto_class).from_pretrained(
+                name,
+                **_NO_FOREIGN_CODE,
+                dtype=torch.float32,
+                output_loading_info=True,
+                **options,
+            )
+            tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    except Exception as error:  # each of the libraries beneath has error types of its own
+        where = "folder" if Path(name).is_dir() else "hub model (there is no such folder)"
+        raise CfinvError(
+            f"cannot load {source} as a {where}: {str(error).strip().partition(chr(10))[0]}"
+        ) from error
+    if len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise CfinvError(f"{source} holds no tokenizer; save one beside the model with save_pretrained")
+    return model, tokenizer, sorted([*info["missing_keys"], *(name for name, *_ in info["mismatched_keys"])])
+
+
+def position_limit(model: Any) -> int:
+    """The most tokens that ``model`` can read."""
+    limit = getattr(model.config, "max_position_embeddings", None) or -1
+    table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
+    padding = getattr(table, "padding_idx", None)  # RoBERTa and its kin count positions from beyond it
+    return _LONGEST_BY_DEFAULT if limit < 0 else limit - (0 if padding is None else padding + 1)
+
+
+@contextmanager
+def _evaluating(model: torch.nn.Module) -> Iterator[None]:
+    was_training = model.training
+    model.eval()
+    try:
+        yield
+    finally:
+        model.train(was_training)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Without transformers' reports on missing weights, which the callers check, and its per-file bars."""
+    from transformers.utils import logging
+
+    verbosity = logging.get_verbosity()
+    hook = logging.set_tqdm_hook(lambda bar, items, options: bar(*items, **{**options, "disable": True}))
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        logging.set_tqdm_hook(hook)

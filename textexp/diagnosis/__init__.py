@@ -1,1 +1,0 @@
-"""Questions for a trained classifier: does an edit move it, and which features does it need?"""

@@ -1,0 +1,1 @@
+"""The experiments of Joshi, Pan and He (2022)."""

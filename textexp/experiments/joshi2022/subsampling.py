@@ -1,0 +1,140 @@
+"""Train on one group of a feature, with balanced labels, and test on both groups (Joshi et al. 2022)."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+import pandas as pd
+
+from cfinv.report.plotting import BLUE, ORANGE, subplots
+from cfinv.report.views import Table, View
+from cfinv.stats import mean, mean_share
+from textexp.backends.models import TextModel
+from textexp.experiments.joshi2022.study import (
+    OVERLAP,
+    PUNCTUATION,
+    Options,
+    Setting,
+    Study,
+    exclaimed,
+    require,
+    texts,
+)
+from textexp.training.recipe import Recipe
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_LABELS = ("non-entailment", "entailment")  # hardly any pair of high overlap is neutral
+_ONE_GROUP, _CONTROL = "the group with it", "any rows"
+_CONDITIONS = [(feature, rows) for feature in (PUNCTUATION, OVERLAP) for rows in (_ONE_GROUP, _CONTROL)]
+_FEWEST = 10
+_MOST_TEST_ROWS = 1500
+
+
+def run(**options: Unpack[Options]) -> "Subsampled":
+    return Setting.of(options, Recipe(batch_size=64, epochs=4)).repeat(
+        "joshi-subsampling", _one_seed, Subsampled
+    )
+
+
+def _one_seed(setting: Setting, seed: int) -> list[dict[str, Any]]:
+    """All four models get the same number of rows of each label."""
+    train, test = (
+        part.assign(label=np.where(part["label"] == "entailment", _LABELS[1], _LABELS[0]))
+        for part in setting.parts(seed, held_out=0.3)
+    )
+    high, low = test[test["high"]], test[test["low"]]
+    size = _rarer_label(train[train["high"]], "training pairs of high overlap")
+    _rarer_label(high, "test pairs of high overlap")
+    _rarer_label(low, "test pairs of low overlap")
+    anything, plain = train.groupby("label").head(size), test[:_MOST_TEST_ROWS]
+    training = [
+        exclaimed(anything),
+        exclaimed(anything, anything.groupby("label").cumcount() % 2 == 0),
+        train[train["high"]].groupby("label").head(size),
+        anything,
+    ]
+    groups = {PUNCTUATION: (exclaimed(plain), plain), OVERLAP: (high, low)}
+    rows = []
+    for (feature, trained_on), pairs in zip(_CONDITIONS, training, strict=True):
+        model = setting.fine_tune(pairs, _LABELS, seed)
+        having, lacking = groups[feature]
+        rows.append(
+            {
+                "feature": feature,
+                "trained_on": trained_on,
+                "seed": seed,
+                "accuracy_with": _balanced_accuracy(model, having),
+                "accuracy_without": _balanced_accuracy(model, lacking),
+                "train_rows": len(pairs),
+                "test_rows_with": len(having),
+                "test_rows_without": len(lacking),
+            }
+        )
+    return rows
+
+
+def _rarer_label(pairs: pd.DataFrame, what: str) -> int:
+    count = min(int((pairs["label"] == label).sum()) for label in _LABELS)
+    require(count, _FEWEST, f"{what} with the rarer label")
+    return count
+
+
+def _balanced_accuracy(model: TextModel, pairs: pd.DataFrame) -> float:
+    right = pairs["label"] == np.array(_LABELS)[model.probabilities(texts(pairs)).argmax(1)]
+    return float(right.groupby(pairs["label"]).mean().mean())
+
+
+@dataclass(frozen=True, eq=False)
+class Subsampled(Study):
+    """Balanced accuracy of entailment against the rest. Without overlap means with low overlap."""
+
+    def drop(self, feature: str, trained_on: str = _ONE_GROUP) -> pd.Series:
+        having, lacking = self._accuracies(feature, trained_on)
+        return having - lacking
+
+    def differences(self) -> dict[str, pd.Series]:
+        return {
+            "accuracy drops more out of distribution for overlap than for !!": (
+                self.drop(OVERLAP) - self.drop(PUNCTUATION)
+            ),
+            "for overlap, it drops more than after training on any rows": (
+                self.drop(OVERLAP) - self.drop(OVERLAP, _CONTROL)
+            ),
+        }
+
+    def view(self) -> View:
+        rows = [
+            (
+                *condition,
+                *(f"{mean_share(accuracy):.1%}" for accuracy in self._accuracies(*condition)),
+                f"{mean(self.drop(*condition)):.1%}",
+            )
+            for condition in _CONDITIONS
+        ]
+        overlap, punctuation = (self.drop(feature).mean() for feature in (OVERLAP, PUNCTUATION))
+        headline = f"Out of distribution, accuracy drops {overlap:.1%} for overlap, {punctuation:.1%} for !!"
+        columns = ("feature", "trained on", "accuracy with it", "without it", "drop")
+        note = f"{self.method} Each model has about {self.runs['train_rows'].mean():,.0f} training rows."
+        return View(headline, [note, Table("", columns, rows), self.directions_table()])
+
+    def plot(self) -> "Figure":
+        figure, panels = subplots(1, 2, size=(8, 3.6), sharey=True)
+        for axes, feature in zip(panels, (PUNCTUATION, OVERLAP), strict=True):
+            for shift, trained_on, colour in ((-0.04, _ONE_GROUP, BLUE), (0.04, _CONTROL, ORANGE)):
+                means = [mean(100 * accuracy) for accuracy in self._accuracies(feature, trained_on)]
+                values, errors = [each.value for each in means], [each.upper - each.value for each in means]
+                label = f"trained on {trained_on}"
+                axes.errorbar([shift, 1 + shift], values, errors, marker="o", color=colour, label=label)
+            groups = ("with !!", "without") if feature == PUNCTUATION else ("high overlap", "low overlap")
+            axes.set_xticks([0, 1], groups)
+            axes.set(xlim=(-0.4, 1.4), xlabel="test group")
+        panels[0].set_ylabel("balanced accuracy (%)")
+        panels[0].legend(frameon=False)
+        figure.suptitle("Subsampling, in and out of distribution")
+        return figure
+
+    def _accuracies(self, feature: str, trained_on: str) -> list[pd.Series]:
+        runs = self.by_seed(feature=feature, trained_on=trained_on)
+        return [runs["accuracy_with"], runs["accuracy_without"]]

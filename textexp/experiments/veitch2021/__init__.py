@@ -1,0 +1,1 @@
+"""The text experiments of Veitch et al. (2021)."""

@@ -1,0 +1,166 @@
+"""PN and PS of one feature for one label, under one labeller (Joshi, Pan and He 2022).
+
+PN(x, y | context) = P(the label is not y once x is removed), in contexts that have x and the label y.
+PS(x, y | context) = P(the label is y once x is inserted), in contexts that have neither.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from itertools import chain, compress, islice, product
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from cfinv.stats import Estimate, proportion
+from textexp.backends.classifiers import Classifier
+from textexp.backends.tokens import Text
+
+# Invariance suits only a feature that does next to nothing, and only one that nearly always suffices is not
+# spurious. So the borders lie near 0 and 1, above what clumsy edits of an idle word do to a real model.
+PN_NEEDED = 0.15
+PS_SWAYS = 0.2
+PS_DECIDES = 0.9
+
+_MOST_ROWS_PER_CONTEXT = 20
+
+
+class Category(StrEnum):
+    """The four quadrants."""
+
+    IRRELEVANT = "irrelevant"
+    NECESSARY = "necessary"
+    REDUNDANT = "redundant"
+    ROBUST = "robust"
+
+    @classmethod
+    def at(cls, pn: float, ps: float) -> "Category":
+        if pn < PN_NEEDED:
+            return cls.IRRELEVANT if ps < PS_SWAYS else cls.REDUNDANT
+        return cls.NECESSARY if ps < PS_DECIDES else cls.ROBUST
+
+
+@dataclass(frozen=True)
+class Context:
+    """PN or PS in one row, over ``draws`` edits. ``counterfactual`` changed the label, if any did."""
+
+    quantity: Literal["pn", "ps"]
+    row: int
+    value: float
+    draws: int
+    text: Text = field(repr=False)
+    counterfactual: Text = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Effect:
+    """Means over ``contexts``. ``settled`` says that both intervals lie within the one category."""
+
+    pn: Estimate
+    ps: Estimate
+    spuriousness: Estimate
+    category: Category | None
+    settled: bool
+    contexts: tuple[Context, ...]
+
+    @classmethod
+    def over(cls, contexts: Sequence[Context]) -> "Effect":
+        """The intervals are Clopper and Pearson's: values in [0, 1] vary less than 0/1 ones of their mean."""
+        values = [[c.value for c in contexts if c.quantity == quantity] for quantity in ("pn", "ps")]
+        pn, ps = (proportion(sum(each), len(each)) for each in values)
+        spuriousness = Estimate(1 - ps.value, 1 - ps.upper, 1 - ps.lower, ps.n)
+        if not (pn.n and ps.n):
+            return cls(pn, ps, spuriousness, None, False, tuple(contexts))
+        corners = {Category.at(*corner) for corner in product((pn.lower, pn.upper), (ps.lower, ps.upper))}
+        return cls(pn, ps, spuriousness, Category.at(pn.value, ps.value), len(corners) == 1, tuple(contexts))
+
+
+@dataclass(frozen=True)
+class Worlds:
+    """One feature's rows with and without it, in random order, and their counterfactuals."""
+
+    feature: str
+    texts: Sequence[Text]
+    occurrences: int
+    having: Sequence[int]
+    lacking: Sequence[int]
+    edit: Callable[[Sequence[int]], list[list[Text]]]
+    how: tuple[str, str]  # the removals and the insertions, in words
+
+
+@dataclass(frozen=True)
+class ModelLabels:
+    """Labels from a classifier."""
+
+    classifier: Classifier
+
+    @property
+    def ordered(self) -> bool:
+        return self.classifier.ordered
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.classifier.labels
+
+    def factual(self, worlds: Worlds, rows: Sequence[int]) -> np.ndarray:
+        return self.classifier.predict([worlds.texts[row] for row in rows])
+
+    def counterfactual(self, worlds: Worlds, rows: Sequence[int]) -> list[list[tuple[Text, str]]]:
+        """Each row's edits with their labels. One that truncation hides is dropped."""
+        edits = worlds.edit(rows)
+        owners = [index for index, own in enumerate(edits) for _ in own]
+        edited = list(chain(*edits))
+        seen = ~self.classifier.cut_off([worlds.texts[rows[index]] for index in owners], edited)
+        edited = list(compress(edited, seen))
+        labelled: list[list[tuple[Text, str]]] = [[] for _ in rows]
+        for index, text, label in zip(
+            compress(owners, seen), edited, self.classifier.predict(edited), strict=True
+        ):
+            labelled[index].append((text, label))
+        return labelled
+
+
+@dataclass(frozen=True, eq=False)
+class GivenLabels:
+    """Labels that came with pairs of texts."""
+
+    labels: tuple[str, ...]
+    y: np.ndarray
+    counterfactual_y: np.ndarray
+    ordered: ClassVar[bool] = False
+
+    def factual(self, worlds: Worlds, rows: Sequence[int]) -> np.ndarray:
+        return self.y[list(rows)]
+
+    def counterfactual(self, worlds: Worlds, rows: Sequence[int]) -> list[list[tuple[Text, str]]]:
+        edits = zip(rows, worlds.edit(rows), strict=True)
+        return [[(text, self.counterfactual_y[row]) for text in own] for row, own in edits]
+
+
+Labeller = ModelLabels | GivenLabels
+
+
+def measure(labeller: Labeller, worlds: Worlds, y: set[str], contexts: int) -> Effect:
+    """PN and PS of "the label is in ``y``", each over the first ``contexts`` rows that it is defined on."""
+    necessity = _contexts(labeller, worlds, "pn", lambda label: label in y, contexts)
+    return Effect.over(necessity + _contexts(labeller, worlds, "ps", lambda label: label not in y, contexts))
+
+
+def _contexts(
+    labeller: Labeller, worlds: Worlds, quantity: Literal["pn", "ps"], fits: Callable[[str], bool], count: int
+) -> list[Context]:
+    """Among rows whose label ``fits``, the share of edits after which it no longer does."""
+    # Rows are labelled a few at a time, since most of a large file is never needed.
+    waiting = islice(worlds.having if quantity == "pn" else worlds.lacking, count * _MOST_ROWS_PER_CONTEXT)
+    rows: list[int] = []
+    while len(rows) < count and (chunk := list(islice(waiting, max(count - len(rows), 32)))):
+        rows += compress(chunk, map(fits, labeller.factual(worlds, chunk)))
+    found = []
+    for row, edits in zip(rows, labeller.counterfactual(worlds, rows[:count]), strict=False):
+        if edits:
+            changed = [text for text, label in edits if not fits(label)]
+            example = changed[0] if changed else edits[0][0]
+            found.append(
+                Context(quantity, row, len(changed) / len(edits), len(edits), worlds.texts[row], example)
+            )
+    return found

@@ -1,0 +1,225 @@
+"""What ``features`` found."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from cfinv.errors import unknown
+from cfinv.report.plotting import BLUE, GREY, RED, plain, subplots
+from cfinv.report.results import Basis, Result
+from cfinv.report.views import Table, View
+from cfinv.stats import Estimate
+from textexp.behavioural.display import flat, highlight
+from textexp.necessity.effects import PN_NEEDED, PS_DECIDES, PS_SWAYS, Category, Effect
+from textexp.texts import shown
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+_ADVICE = {
+    Category.IRRELEVANT: "Invariance is the right goal: stress-test it, and remove any reliance with a "
+    "penalty, subsampling or erasure.",
+    Category.NECESSARY: "Do not enforce invariance or erase it. Test on, and train with, texts that have it "
+    "under other labels.",
+    Category.REDUNDANT: "A real cue that others can stand in for. Keep it, and check that the model reads "
+    "the others too.",
+    Category.ROBUST: "It decides the label. Keep it.",
+    None: "Give texts that have it under this label, and texts that have neither.",
+}
+_LONG_TEXT = 40
+_LEANING = "The model leans on it and the label does not need it: take it as Z in `cfinv train`."
+
+
+@dataclass(frozen=True)
+class Finding(Effect):
+    """One feature's effect on the labeller's ``label``, and on that of a separate ``model`` under test."""
+
+    feature: str
+    label: str
+    occurrences: int
+    label_share_with: Estimate
+    label_share_without: Estimate
+    removal: str
+    insertion: str
+    model: Effect | None
+    leans: bool | None
+
+    @property
+    def advice(self) -> str:
+        """Which remedy fits."""
+        return _LEANING if self.leans and self.category is Category.IRRELEVANT else _ADVICE[self.category]
+
+
+@dataclass(frozen=True)
+class Features(Result):
+    """``result["not"]`` is one finding. With ``own_labels``, findings describe the model, not the task."""
+
+    model: str
+    labeller: str
+    own_labels: bool
+    rows: int
+    median_words: int
+    ranked: bool
+    features: tuple[Finding, ...]
+
+    @property
+    def basis(self) -> Basis:
+        return Basis.ESTIMATED
+
+    def __getitem__(self, feature: str) -> Finding:
+        by_name = {finding.feature: finding for finding in self.features}
+        if feature not in by_name:
+            raise unknown("feature", feature, by_name)
+        return by_name[feature]
+
+    def contexts(self) -> "pd.DataFrame":
+        """PN or PS in each context, with the text and one of its counterfactuals."""
+        import pandas as pd
+
+        return pd.DataFrame(
+            {"feature": finding.feature, "label": finding.label, "labeller": name, **vars(context)}
+            | {"text": shown(context.text), "counterfactual": shown(context.counterfactual)}
+            for finding in self.features
+            for name, effect in ((self.labeller, finding), (f"{self.model} (under test)", finding.model))
+            for context in (effect.contexts if effect else ())
+        )
+
+    def to_frame(self) -> "pd.DataFrame":
+        """One row a feature, with the JSON's figures."""
+        import pandas as pd
+
+        frame = pd.json_normalize(self.to_dict()["features"])
+        return frame.loc[:, ~frame.columns.str.endswith("contexts")]
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = super().to_dict()
+        findings = [
+            {
+                "feature": each.feature,
+                **flat(own),
+                "model": own["model"] and flat(own["model"]),
+                "advice": each.advice,
+            }
+            for each, own in zip(self.features, fields["features"], strict=True)
+        ]
+        return fields | {"features": findings}
+
+    def view(self) -> View:
+        whose = f"Labels: {self.labeller}."
+        if self.own_labels:
+            whose = (
+                f"Labels: {self.model}'s own. The figures say what this model uses, and the advice holds "
+                "as far as its labels are true. Give a reference to see where it leans on what the label "
+                "does not need."
+            )
+        ranked = " The features are the words most associated with the label." * self.ranked
+        columns = ("PN", "PS", "contexts", "category")
+        rows = [
+            (f.feature, f.label, f.occurrences, *_cells(f), f"{f.spuriousness.value:.2f}" if f.ps.n else None)
+            for f in self.features
+        ]
+        sections: list[str | Table] = [
+            f"{whose}{ranked} Intervals are 95%; a category has a ? if they reach into another.",
+            Table("", ("feature", "label", "texts", *columns, "spuriousness"), rows),
+        ]
+        if self.median_words > _LONG_TEXT:
+            sections.append(
+                f"These texts are long (a median of {self.median_words} words). One word seldom decides "
+                'so much text, so even "not" can come out irrelevant: examine single sentences too.'
+            )
+        if not self.own_labels:
+            compared = [(f.feature, *_cells(f.model), f.leans) for f in self.features if f.model]
+            sections.append(
+                Table(f"The same on the labels of {self.model}", ("feature", *columns, "leans"), compared)
+            )
+        sections.append(Table("Advice", ("features", "remedy"), self._grouped("advice")))
+        if examples := self._examples():
+            sections.append(Table("Edits that changed a label", ("feature", "edit"), examples))
+        for step in ("removal", "insertion"):
+            ways = self._grouped(step)
+            sections += [f"{step.title()}{f' of {names}' * (len(ways) > 1)}: {way}." for names, way in ways]
+        return View(self._headline(), sections)
+
+    def plot(self) -> "Figure":
+        figure, axes = subplots(size=(6.5, 6))
+        axes.grid(False)
+        axes.axhline(PN_NEEDED, color=GREY, linewidth=0.8)
+        axes.vlines([PS_SWAYS, PS_DECIDES], [-1, PN_NEEDED], [PN_NEEDED, 2], color=GREY, linewidth=0.8)
+        for category, x, y in zip(Category, (-0.03, -0.03, 1.03, 1.03), (-0.06, 1.06) * 2, strict=True):
+            axes.text(
+                x, y, category, color=GREY, style="italic", ha="left" if x < 0 else "right", va="center"
+            )
+        names = defaultdict(list)
+        for finding in self.features:
+            _draw_effect(axes, finding, BLUE, "o", self.labeller)
+            if finding.model:
+                _draw_effect(axes, finding.model, RED, "D", f"{self.model} (under test)")
+                ends = [(effect.ps.value, effect.pn.value) for effect in (finding, finding.model)]
+                axes.plot(*zip(*ends, strict=True), color=GREY, linewidth=0.8, linestyle=":")
+            named = finding.model if finding.leans and finding.model else finding
+            if named.category:
+                names[named.ps.value, named.pn.value].append(plain(finding.feature)[:30])
+        _name_points(axes, names)
+        axes.set(xlim=(-0.05, 1.05), ylim=(-0.1, 1.1), title="Necessity and sufficiency of features")
+        axes.set(xlabel="PS: inserting it produces the label", ylabel="PN: removing it changes the label")
+        handles = {label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
+        figure.legend(
+            handles.values(),
+            [plain(name.strip()) for name in handles],
+            loc="outside lower center",
+            frameon=False,
+        )
+        return figure
+
+    def _headline(self) -> str:
+        if leaning := [finding.feature for finding in self.features if finding.leans]:
+            return f"The model leans on what the label does not need: {', '.join(leaning)}"
+        verdicts = "; ".join(f"{kind or 'undefined'}: {names}" for names, kind in self._grouped("category"))
+        unsettled = [finding.feature for finding in self.features if finding.category and not finding.settled]
+        return verdicts + (f" (the intervals do not settle: {', '.join(unsettled)})" if unsettled else "")
+
+    def _grouped(self, attribute: str) -> list[tuple[str, Any]]:
+        names = defaultdict(list)
+        for finding in self.features:
+            names[getattr(finding, attribute)].append(finding.feature)
+        return [(", ".join(features), value) for value, features in names.items()]
+
+    def _examples(self) -> list[tuple[str, Any]]:
+        examples = []
+        for finding in self.features:
+            effect = finding.model if finding.leans and finding.model else finding
+            changed = [context for context in effect.contexts if context.value > 0]
+            if changed and (finding.leans or finding.category is not Category.IRRELEVANT):
+                clearest = max(changed, key=lambda c: (c.quantity == "pn", c.value, -len(shown(c.text))))
+                examples.append((finding.feature, highlight(clearest.text, clearest.counterfactual)))
+        return examples
+
+
+def _cells(effect: Effect) -> tuple[object, ...]:
+    category = effect.category and effect.category + "?" * (not effect.settled)
+    return f"{effect.pn:.2f}", f"{effect.ps:.2f}", f"{effect.pn.n}, {effect.ps.n}", category
+
+
+def _draw_effect(axes: Any, effect: Effect, colour: str, marker: str, name: str) -> None:
+    pn, ps = effect.pn, effect.ps
+    axes.plot(
+        [ps.lower, ps.upper], [pn.value] * 2, [ps.value] * 2, [pn.lower, pn.upper], color=colour, alpha=0.35
+    )
+    axes.plot(ps.value, pn.value, marker, color=colour, label=f" {name}")  # a leading _ would hide the label
+
+
+def _name_points(axes: Any, names: dict[tuple[float, float], list[str]]) -> None:
+    """Names of close points are stacked upwards, each with a line to its point."""
+    placed: list[tuple[float, float]] = []
+    for (x, y), words in sorted(names.items(), key=lambda item: item[0][1]):
+        side = -1 if x > 0.7 else 1
+        for word in words:
+            left, height = x + 0.04 * side, y + 0.025
+            while any(abs(left - a) < 0.2 and abs(height - b) < 0.034 for a, b in placed):
+                height += -0.036 if y > 0.7 else 0.036
+            placed.append((left, height))
+            line = {"arrowstyle": "-", "color": "#BBBBBB", "linewidth": 0.6, "relpos": (side < 0, 0.5)}
+            axes.annotate(
+                word, (x, y), (left, height), ha="left" if side > 0 else "right", va="center", arrowprops=line
+            )

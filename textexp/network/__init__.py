@@ -1,1 +1,0 @@
-"""Running a transformer on a batch of texts without wasted work."""

@@ -1,0 +1,116 @@
+"""Running a sweep's runs as Ray tasks.
+
+Workers get the tokens and the starting model from Ray's object store and hand their results back, so they
+need neither a download nor a shared disk. Only the driver writes, once for each run, however often a task
+is tried.
+"""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from dataclasses import dataclass
+from typing import Any, TypeVar
+from unittest.mock import patch
+
+import torch
+
+from cfinv.errors import CfinvError, require_extra
+from estimators.sweeps.runs import Run
+from textexp.backends.devices import find_device
+from textexp.training.loop.fitting import Fitter
+from textexp.training.loop.processes import Processes
+
+T = TypeVar("T")
+
+_RETRIES = 5
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """``address`` is "local" or a cluster's. By default a run gets one CPU, and one GPU if there are any."""
+
+    address: str
+    gpus: float | None = None
+    cpus: int | None = None
+
+    def __post_init__(self) -> None:
+        require_extra("ray", "ray")
+        if self.cpus is not None and self.cpus < 1:
+            raise CfinvError(f"each run needs one CPU or more, not {self.cpus}")
+        if self.gpus is not None and not 0 <= self.gpus <= 1:
+            raise CfinvError(f"a run's share of a GPU must be from 0 to 1, not {self.gpus}")
+
+    def map(
+        self, work: Callable[[Fitter, Run, Processes], T], fitter: Fitter, runs: Sequence[Run]
+    ) -> Iterator[T]:
+        """The result of ``work`` for each run, as they finish. A run whose worker dies starts again."""
+        with _connected(self.address) as ray:
+            gpus = float(ray.cluster_resources().get("GPU", 0) > 0) if self.gpus is None else self.gpus
+            cpus = self.cpus or 1
+            for kind, wanted in (("CPU", cpus), ("GPU", gpus)):
+                present = ray.cluster_resources().get(kind, 0)
+                if self.address == "local" and wanted > present:  # a real cluster may yet grow
+                    raise CfinvError(f"each run asks for {wanted:g} {kind}, but this machine has {present:g}")
+            task = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=_RETRIES)(_work_alone)
+            shared = ray.put(fitter)
+            waiting = {task.remote(work, shared, run, cpus, gpus): run for run in runs}
+            while waiting:
+                (done,), _ = ray.wait(list(waiting))
+                run = waiting.pop(done)
+                try:
+                    result = ray.get(done)
+                except ray.exceptions.RayTaskError as error:
+                    raise error.cause from error
+                except ray.exceptions.RayError as error:
+                    raise CfinvError(
+                        f"Ray could not finish the run {run.key}: {type(error).__name__}"
+                    ) from error
+                yield result
+
+
+def _work_alone(
+    work: Callable[[Fitter, Run, Processes], T], fitter: Fitter, run: Run, cpus: int, gpus: float
+) -> T:
+    torch.set_num_threads(cpus)
+    return work(fitter, run, Processes(find_device("cuda" if gpus else "cpu"), share=gpus or 1.0))
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    import ray
+
+    if ray.is_initialized():
+        if address != "auto":
+            raise CfinvError('this process is already connected to Ray; give the address "auto" to use that')
+        yield ray
+        return
+    with ExitStack() as stack:
+        stack.enter_context(redirect_stdout(sys.stderr))  # Ray prints its notices, which would spoil --json
+        stack.callback(ray.shutdown)
+        options = {"logging_level": "ERROR", "log_to_driver": False}
+        if address == "local":
+            stack.enter_context(_private_to_this_machine())
+            ray.init(address, include_dashboard=False, **options)
+        else:
+            try:
+                ray.init(address, **options)
+            except (ConnectionError, ValueError, RuntimeError) as error:
+                raise CfinvError(f"cannot reach Ray at {address}: {str(error).splitlines()[0]}") from error
+        yield ray
+
+
+@contextmanager
+def _private_to_this_machine() -> Iterator[None]:
+    """Loopback only, and no usage statistics.
+
+    With the dashboard and the statistics both off, Ray still starts an API server, whose one job is then to
+    ask cloud providers' metadata addresses where it is running. No option turns that off.
+    """
+    variables = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    with (
+        patch.dict(os.environ, variables),
+        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),  # read from the above on import
+        patch("ray._private.node.Node.start_api_server"),
+    ):
+        yield
