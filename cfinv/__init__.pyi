@@ -1,6 +1,9 @@
 from .errors import CfinvError as CfinvError
 from .errors import LimitError as LimitError
+from .gates import GateVerdict as GateVerdict
+from .gates import InconclusiveError as InconclusiveError
 from .io.export import write_table as write_table
+from .io.tables import TableFile as TableFile
 from .io.tables import read_table as read_table
 from .io.tables import stream_table as stream_table
 from .report.results import Basis as Basis

@@ -3,9 +3,6 @@
 import contextlib
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass
-from decimal import Decimal, InvalidOperation
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -16,13 +13,7 @@ from numpy.typing import NDArray
 
 from cfinv.errors import CfinvError, unknown
 from cfinv.io import numerals
-
-_TRUTH = dict.fromkeys(("0", "no", "n", "false", "f"), 0) | dict.fromkeys(("1", "yes", "y", "true", "t"), 1)
-
-
-def fold(name: object) -> str:
-    """A name or label without the differences that people do not mean: case, spacing and Unicode form."""
-    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
+from cfinv.levels import Levels, fold, read_levels
 
 
 def has(columns: Iterable[Any], name: object) -> bool:
@@ -58,16 +49,6 @@ def cell_error(frame: pd.DataFrame, name: object, is_wrong: Any, problem: str) -
     found = "is empty" if is_empty else f"holds {repr(value)[:60]}"
     others = f" (and {len(positions) - 1:,} more like it)" if len(positions) > 1 else ""
     return CfinvError(f"{row}: column {cells.name!r} {found}, but {problem}{others}")
-
-
-def _distinct(frame: pd.DataFrame, name: object) -> tuple[NDArray[np.int64], list[str]]:
-    """Each row's position in a list of the column's distinct values as text, where null is empty."""
-    cells = column(frame, name)
-    try:
-        codes, values = pd.factorize(cells)
-    except TypeError:
-        raise cell_error(frame, name, ~cells.map(pd.api.types.is_scalar), "one value is needed") from None
-    return codes, [*map(str, values.tolist()), ""]  # a null's code is -1
 
 
 def texts(frame: pd.DataFrame, name: object, missing: str | None = None) -> list[str]:
@@ -114,94 +95,10 @@ def _written_numbers(frame: pd.DataFrame, name: object) -> NDArray[np.float64]:
     return values
 
 
-@dataclass(frozen=True)
-class Levels:
-    """A categorical column: row i has the level ``names[codes[i]]``, or none where its code is -1."""
-
-    column: str
-    codes: NDArray[np.int64]
-    names: tuple[str, ...]
-
-    @property
-    def numbers(self) -> list[int | Fraction] | None:
-        """The exact number that each level spells, with no and yes as 0 and 1; None if one is a name."""
-        keys = [_key(name) for name in self.names]
-        if truths := _truths(keys):
-            return [*truths]
-        if any(_number(key) is None for key in keys):
-            return None
-        return [Fraction(key) if "." in key else int(key) for key in keys]
-
-    def code(self, label: object) -> int:
-        """The code of the level that ``label`` spells."""
-        keys, key = [_key(name) for name in self.names], _key(label)
-        if key in keys:
-            return keys.index(key)
-        if (truths := _truths(keys)) and _TRUTH.get(key) in truths:
-            return truths.index(_TRUTH[key])
-        raise unknown(f"level of {self.column!r}", label, self.names)
-
-    def positive(self, chosen: object, option: str) -> int:
-        """The code of ``chosen``, or else of the level 1, yes or true. ``option`` is how users choose."""
-        if chosen is not None:
-            return self.code(chosen)
-        truths = _truths(map(_key, self.names)) or []
-        if 1 not in truths:
-            listed = ", ".join(self.names[:10]) + ", ..." * (len(self.names) > 10)
-            raise CfinvError(f"column {self.column!r} has the levels {listed}; say which one with {option}")
-        return truths.index(1)
-
-
-def _truths(keys: Iterable[str]) -> list[int] | None:
-    """0 or 1 for each yes/no answer, or None if they are names. Among T, F and N, the N is no "no"."""
-    keys = list(keys)
-    letters = set(keys) & {"y", "n", "t", "f"}
-    if len(letters) == 3 or letters in ({"n", "f"}, {"y", "t"}) or not set(keys) <= _TRUTH.keys():
-        return None
-    return [_TRUTH[key] for key in keys]
-
-
-def _number(label: str) -> Decimal | None:
-    with contextlib.suppress(InvalidOperation):
-        number = Decimal(label)
-        if number.is_finite() and abs(number.adjusted()) < 25 and "_" not in label:
-            return number
-    return None
-
-
-def _key(label: object) -> str:
-    """One spelling for each level, so that 1, 1.0 and " 1" agree."""
-    number = _number(fold(label))
-    return fold(label) if number is None else f"{(number + 0).normalize():f}"
-
-
-def levels(frame: pd.DataFrame, name: object, allow_missing: bool = False) -> Levels:
-    """The column as levels: numbers by size, no before yes, and other names in alphabetical order.
-
-    A level is named by its commonest spelling. Among numbers or yes/no answers "NA" means missing; among
-    other names it is a name.
-    """
-    codes, cells = _distinct(frame, name)
-    keys = [_key(cell) for cell in cells]
-    filled = set(keys) - numerals.MISSING_MARKS
-    rank: dict[str, Any]
-    if truths := _truths(filled):
-        rank = dict(zip(filled, truths, strict=True))
-    elif filled and all(_number(key) is not None for key in filled):
-        rank = {key: _number(key) for key in filled}
-    else:
-        rank = {key: key for key in keys if key}
-    position = {value: code for code, value in enumerate(sorted(set(rank.values())))}
-    recode = np.array([position[rank[key]] if key in rank else -1 for key in keys])
-    uses = np.bincount(codes % len(cells), minlength=len(cells))
-    spelling: dict[int, str] = {}
-    for i in np.argsort(-uses, kind="stable").tolist():
-        spelling.setdefault(
-            recode[i], keys[i] if _number(keys[i]) is not None else " ".join(cells[i].split())
-        )
-    codes = recode[codes]
-    if not allow_missing and (codes < 0).any():
-        raise cell_error(frame, name, codes < 0, "a level is needed")
-    return Levels(
-        str(column(frame, name).name), codes, tuple(spelling[code] for code in range(len(position)))
-    )
+def levels(frame: pd.DataFrame, name: object, allow_missing: bool = False, is_label: bool = False) -> Levels:
+    """The column as ``read_levels`` codes it. An unknown cell is an error unless ``allow_missing``."""
+    cells = column(frame, name)
+    found = read_levels(cells, str(cells.name), is_label=is_label)
+    if not (allow_missing or found.known.all()):
+        raise cell_error(frame, name, ~found.known, "a level is needed")
+    return found

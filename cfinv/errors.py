@@ -3,8 +3,9 @@
 import difflib
 import importlib.util
 from collections.abc import Iterable
+from contextvars import ContextVar
 
-_MOST_LISTED = 40
+ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
 
 
 class CfinvError(ValueError):
@@ -21,8 +22,23 @@ def unknown(kind: str, name: object, valid: Iterable[object]) -> CfinvError:
     by_folded = {option.casefold(): option for option in names}
     nearest = difflib.get_close_matches(str(name).casefold(), by_folded, n=1)
     hint = f" (did you mean {by_folded[nearest[0]]!r}?)" if nearest else ""
-    more = f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
-    return CfinvError(f"unknown {kind} {name!r}{hint}; choose from: {', '.join(names[:_MOST_LISTED])}{more}")
+    return CfinvError(f"unknown {kind} {name!r}{hint}; choose from: {listed(names, 40)}")
+
+
+def listed(items: Iterable[object], most: int = 8) -> str:
+    """The first few of ``items``, and how many more there are."""
+    names = list(map(str, items))
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def worded(in_python: str, on_command_line: str) -> str:
+    """Whichever wording suits the interface in use, so that each is told its own names."""
+    return on_command_line if ON_COMMAND_LINE.get() else in_python
+
+
+def option(keyword: str, flag: str | None = None) -> str:
+    """An option as the caller spells it: ``max_length=`` or ``--max-length``, unless ``flag`` differs."""
+    return worded(f"{keyword}=", flag or f"--{keyword.replace('_', '-')}")
 
 
 def require_extra(extra: str, *modules: str) -> None:

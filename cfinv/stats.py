@@ -9,7 +9,14 @@ from numpy.typing import ArrayLike
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value from ``n`` observations with a confidence interval. What is undefined is NaN."""
+    """A value with its interval and its count. What is undefined is NaN.
+
+    Attributes:
+        value: The point estimate.
+        lower: The lower end of its interval, by default a 95% confidence interval.
+        upper: The upper end.
+        n: How many observations it rests on.
+    """
 
     value: float
     lower: float
@@ -27,16 +34,52 @@ class Estimate:
         return format(self)
 
 
-def proportion(successes: float, n: int, confidence: float = 0.95) -> Estimate:
-    """A share of independent trials with the Clopper-Pearson interval, which never under-covers."""
+@dataclass(frozen=True)
+class FlipRate(Estimate):
+    """A share of rows whose predicted label changes. ``among`` names the rows that it is a share of."""
+
+    among: str
+
+
+def clopper_pearson(successes: ArrayLike, n: ArrayLike, tail: float) -> tuple[np.ndarray, np.ndarray]:
+    """The lower and upper limits of binomial shares, each missing with probability ``tail`` at most."""
     from scipy.special import betaincinv
 
+    hits = np.asarray(successes, dtype=float)
+    misses = n - hits
+    lower = np.where(hits > 0, betaincinv(hits, misses + 1, tail), 0)
+    return lower, np.where(misses > 0, 1 - betaincinv(misses, hits + 1, tail), 1)
+
+
+def proportion(successes: float, n: int, confidence: float = 0.95) -> Estimate:
+    """A share of independent trials with the Clopper-Pearson interval, which never under-covers."""
     if n == 0:
         return Estimate(math.nan, math.nan, math.nan, 0)
-    tail = (1 - confidence) / 2
-    lower = betaincinv(successes, n - successes + 1, tail) if successes > 0 else 0.0
-    upper = betaincinv(successes + 1, n - successes, 1 - tail) if successes < n else 1.0
+    lower, upper = clopper_pearson(successes, n, (1 - confidence) / 2)
     return Estimate(float(successes / n), float(lower), float(upper), int(n))
+
+
+def share(happened: np.ndarray) -> Estimate:
+    """``proportion`` of a mask."""
+    return proportion(int(happened.sum()), len(happened))
+
+
+def flip_rate(
+    before: np.ndarray, after: np.ndarray, among: str, weights: np.ndarray | None = None
+) -> FlipRate:
+    """The share of rows whose label ``before`` (n,) changes under any edit in ``after`` (edits, n).
+
+    Weighted rows stand for a distribution and not for independent trials, so they get no interval.
+    """
+    flipped = (np.atleast_2d(after) != before).any(0)
+    if weights is None:
+        return FlipRate(**vars(share(flipped)), among=among)
+    return FlipRate(float(np.average(flipped, weights=weights)), math.nan, math.nan, len(flipped), among)
+
+
+def probability_change(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """The total variation distance between probabilities (..., labels); for two, the absolute change."""
+    return np.abs(after - before).sum(-1) / 2
 
 
 def mean(values: ArrayLike, confidence: float = 0.95) -> Estimate:

@@ -1,14 +1,21 @@
-"""The entry point. Exit status: 0 done, 1 an enforced check failed, 2 bad input."""
+"""The entry point.
+
+The exit status is 0 done or passed, 1 failed, 3 inconclusive, 2 bad input, and 4 any other trouble.
+"""
 
 import importlib
 import sys
+import traceback
 from typing import Annotated
 
 import typer
 
-from cfinv.errors import CfinvError
+from cfinv.errors import ON_COMMAND_LINE, CfinvError
+from cfinv.gates import GateVerdict
 from cfinv.report.views import printable
+from cfinv_cli.output import NotPassed
 
+_TROUBLE = 4
 _COMMANDS = {
     "Check a theorem on a causal model": ("verify", "falsify", "signatures"),
     "Was a cause necessary or sufficient?": ("causation", "bounds", "features"),
@@ -41,9 +48,20 @@ def _root(
 
 
 def main() -> None:
+    token = ON_COMMAND_LINE.set(True)
     try:
         app(prog_name="cfinv")
-    except (CfinvError, OSError, MemoryError) as error:
-        message = " ".join(str(error).splitlines()) or "out of memory"
-        print(f"error: {printable(message)}", file=sys.stderr)
+    except NotPassed as gate:
+        sys.exit(1 if gate.args[0] is GateVerdict.FAILED else 3)
+    except (
+        SystemExit
+    ) as stop:  # the parser ends with 1 on a closed pipe, which a script would take for failed
+        sys.exit(stop.code if stop.code in (None, 0, 2, 130) else _TROUBLE)
+    except (CfinvError, OSError) as error:
+        print(f"error: {printable(' '.join(str(error).splitlines()))}", file=sys.stderr)
         sys.exit(2)
+    except Exception:
+        traceback.print_exc()
+        sys.exit(_TROUBLE)
+    finally:
+        ON_COMMAND_LINE.reset(token)

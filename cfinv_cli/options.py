@@ -3,14 +3,22 @@
 from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
 from cfinv.errors import CfinvError
 from cfinv.structure import Structure
 
+if TYPE_CHECKING:
+    from cfinv.io.tables import TableFile
+
 T = TypeVar("T")
+
+
+def flag(text: str, metavar: str | None = None, panel: str | None = None, *names: str, **limits: Any) -> Any:
+    """An option, named after its parameter unless ``names`` are given."""
+    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel, **limits)
 
 
 def _page(path: Path | None) -> Path | None:
@@ -30,6 +38,17 @@ Report = Annotated[
         callback=_page,
         help="Also write a self-contained page.",
     ),
+]
+Check = Annotated[
+    bool, typer.Option("--check", help="Exit with status 1 if the verdict is failed, and 3 if inconclusive.")
+]
+Missing = Annotated[
+    list[str] | None,
+    flag("A value that means unknown in that column. Repeatable.", "COL=VALUE", "Doubtful values"),
+]
+Categorical = Annotated[
+    list[str] | None,
+    flag("Its doubtful values are levels, as Aa beside aa. Repeatable.", "COL", "Doubtful values"),
 ]
 Model = Annotated[str, typer.Argument(help="A model file (TOML or JSON), or the name of a built-in model.")]
 Seed = Annotated[int, typer.Option("--seed", min=0, help="The same seed gives the same result.")]
@@ -56,6 +75,18 @@ LossOption = Annotated[Loss, typer.Option("--loss", help="The loss that risks an
 def given(**options: Any) -> dict[str, Any]:
     """The options that the user gave."""
     return {name: value for name, value in options.items() if value is not None}
+
+
+def table_file(path: Path, missing: list[str] | None, categorical: list[str] | None) -> "TableFile":
+    """A table's file with the options that settle its doubtful values."""
+    from cfinv.io.tables import TableFile
+
+    marks: dict[str, list[str]] = {}
+    for name, equals, value in (each.partition("=") for each in missing or ()):
+        if not equals:
+            raise CfinvError(f"--missing {name!r} is not of the form COL=VALUE")
+        marks.setdefault(name, []).append(value)
+    return TableFile(path, marks, categorical or ())
 
 
 def split(option: str, text: str, convert: Callable[[str], T]) -> list[T]:

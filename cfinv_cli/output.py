@@ -3,15 +3,18 @@
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
-import typer
-
+from cfinv.gates import Gated, GateVerdict
 from cfinv.report.results import Result
 from cfinv.structure import Structure
 
 if TYPE_CHECKING:
     from scm.core.model import SCM
+
+
+class NotPassed(Exception):
+    """Carries the verdict of an enforced gate out to the entry point."""
 
 
 def emit(
@@ -20,9 +23,10 @@ def emit(
     report: Path | None,
     *,
     graph: "SCM | Structure | None" = None,
+    check: bool = False,
     failed: bool = False,
 ) -> None:
-    """Print ``result``. The report draws ``graph``; ``failed`` says that an enforced check did not pass."""
+    """Print ``result``. The report draws ``graph``; ``check`` enforces the result's gate."""
     try:
         _print(result, as_json)
     finally:  # a closed pipe must not cost the report, nor a full disk the printed result
@@ -31,7 +35,9 @@ def emit(
 
             write_report(report, result, graph)
     if failed:
-        raise typer.Exit(1)
+        raise NotPassed(GateVerdict.FAILED)
+    if check and not cast(Gated, result).passed:
+        raise NotPassed(cast(Gated, result).verdict)
 
 
 def _print(result: Result, as_json: bool) -> None:

@@ -12,7 +12,7 @@ import typer.main
 
 import scm
 from cfinv.io.files import write_text
-from cfinv.report.views import Table, show
+from cfinv.report.views import ReportTable, show
 from cfinv_cli.main import app
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -28,7 +28,7 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 def hypotheses() -> Iterator[str]:
     view = scm.ablate(seconds=3600).view()
     found, note = view.sections
-    assert isinstance(found, Table)
+    assert isinstance(found, ReportTable)
     yield "# Why each hypothesis is there"
     yield (
         "Each hypothesis of each [repaired statement](theorems.md) is dropped in turn, and random models are "

@@ -22,7 +22,7 @@ class Outcome:
 
     @property
     def json(self):
-        assert self.status in (0, 1), self.err
+        assert self.status in (0, 1, 3), self.err
         return json.loads(self.out)
 
     @property

@@ -22,6 +22,10 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     """Write ``frame`` atomically as .csv, .tsv, .jsonl or .parquet.
 
     In CSV and TSV, an apostrophe goes before any text that a spreadsheet would run as a formula.
+
+    Args:
+        frame: The table. Its index is not written.
+        path: The file, whose suffix names the format.
     """
     suffix = Path(path).suffix.lower()
     if suffix not in (suffixes := (".csv", ".tsv", ".jsonl", ".parquet")):

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cfinv.columns import fold
+from cfinv.levels import fold
 
 SAMPLE_ROWS = 200
 

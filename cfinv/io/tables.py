@@ -10,15 +10,38 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import pandas as pd
 
-from cfinv.columns import find, fold, has
+from cfinv.columns import column, find, has
 from cfinv.errors import CfinvError, LimitError
 from cfinv.io import binary, delimited, records
 from cfinv.io.source import Source
+from cfinv.levels import fold, key
+
+
+@dataclass(frozen=True)
+class TableFile(os.PathLike[str]):
+    """A file with what must be known to read it in one way only. It can stand wherever a path can.
+
+    Attributes:
+        path: The file.
+        missing: For each column, the values that mean unknown there, such as "NA" or "-1".
+        categorical: Columns whose doubtful values are levels in their own right, such as Aa beside aa.
+    """
+
+    path: str | os.PathLike[str]
+    missing: Mapping[str, Sequence[object]] = field(default_factory=dict)
+    categorical: Sequence[str] = ()
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
+
+    __str__ = __fspath__
+
 
 TableLike: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
@@ -42,13 +65,27 @@ def read_table(
 ) -> pd.DataFrame:
     """A whole file, or only its ``columns``. A DataFrame is passed through.
 
-    The names in ``columns``, or else in ``expected``, help to tell the header from a title above it.
+    Args:
+        path: A file, a ``TableFile``, a DataFrame, or a data set with ``to_pandas``.
+        columns: The columns to keep, by default all.
+        expected: Names that help, as ``columns`` do, to tell the header from a title above it.
+
+    Returns:
+        The table. Cells of delimited text and spreadsheets are strings.
     """
+    path = path.to_pandas() if hasattr(path, "to_pandas") else path
     if isinstance(path, pd.DataFrame):
         return path if columns is None else path[list(dict.fromkeys(find(path.columns, c) for c in columns))]
-    chunks = list(_chunks(path, columns, (), columns or expected, whole=True))
+    file = path if isinstance(path, TableFile) else TableFile(path)
+    settled = [*file.missing, *file.categorical]
+    chunks = list(_chunks(path, columns and [*columns, *settled], (), columns or expected, whole=True))
     frame = pd.concat(chunks, ignore_index=True) if len(chunks) > 1 else chunks[0]
     frame.attrs = chunks[0].attrs
+    for name, values in file.missing.items():
+        cells, marks = column(frame, name), set(map(key, [values] if isinstance(values, str) else values))
+        frame[cells.name] = cells.mask(cells.isin([cell for cell in cells.unique() if key(cell) in marks]))
+    for name in file.categorical:
+        frame[column(frame, name).name] = column(frame, name).astype("category")
     return frame
 
 
@@ -57,8 +94,14 @@ def stream_table(
 ) -> Iterator[pd.DataFrame]:
     """A file of any size in chunks of a few megabytes, with a running index.
 
-    Given ``columns``, each chunk has those and the ``optional`` ones, empty where the chunk lacks them.
-    JSON records may differ in their keys, but each of ``columns`` must occur in the first chunk.
+    Args:
+        path: The file.
+        columns: The columns to keep. JSON records may differ in their keys, but each of these must occur in
+            the first chunk.
+        optional: Further columns, which are empty where a chunk lacks them.
+
+    Returns:
+        The chunks, in order.
     """
     return _chunks(path, columns, optional, columns or (), whole=False)
 

@@ -1,11 +1,14 @@
 """The one plot style."""
 
+from collections.abc import Container, Sequence
 from typing import TYPE_CHECKING, Any
 
 from cfinv.report.views import show
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from cfinv.stats import Estimate
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW, GREY = COLOURS = (
@@ -35,6 +38,27 @@ def subplots(
     if "inline" in plt.get_backend():
         plt.close(figure)  # Jupyter would show it twice: once when returned, once when the cell ends
     return figure, axes
+
+
+def draw_intervals(
+    axes: Any,
+    names: Sequence[object],
+    estimates: Sequence["Estimate"],
+    marked: Container[int] = (),
+    colour: str = BLUE,
+) -> None:
+    """A dot and an interval for each name, from the top down. The rows ``marked`` get red diamonds."""
+    for row, estimate in enumerate(estimates):
+        shade, marker = (RED, "D") if row in marked else (colour, "o")
+        axes.plot([estimate.lower, estimate.upper], [row, row], color=shade)
+        axes.plot(estimate.value, row, marker, color=shade, clip_on=False)
+    axes.set_yticks(range(len(names)), [plain(str(name)[:40]) for name in names])
+    axes.set_ylim(len(names) - 0.5, -0.5)
+
+
+def percent(share: float, _: object = None) -> str:
+    """A tick formatter for an axis of shares."""
+    return f"{round(100 * share, 6) + 0:g}%"
 
 
 def plain(label: object) -> str:

@@ -10,7 +10,7 @@ from enum import Enum, StrEnum
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
-from cfinv.report.views import Table, View, to_html, to_terminal
+from cfinv.report.views import ReportTable, View, to_html, to_terminal
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Basis(StrEnum):
-    """How a result is known."""
+    """How a result is known: exactly, certified to a stated tolerance, or estimated with an interval."""
 
     EXACT = "exact"
     CERTIFIED = "certified"  # to a stated tolerance
@@ -27,7 +27,14 @@ class Basis(StrEnum):
 
 
 class Result(ABC):
-    """Subclasses are frozen dataclasses. A field with ``repr=False`` is left out of ``to_dict``."""
+    """What every analysis returns: it prints as a report, converts to JSON or a DataFrame, and plots.
+
+    Subclasses are frozen dataclasses. ``to_dict`` leaves out a field with ``repr=False``, and adds the
+    properties that a dataclass names in ``json_properties``.
+
+    Attributes:
+        basis: Whether the result is exact, certified or estimated.
+    """
 
     def __init_subclass__(cls) -> None:
         # IPython would otherwise meet the subclass's dataclass repr first.
@@ -55,10 +62,10 @@ class Result(ABC):
         return {**_shown_fields(self), "basis": self.basis.value}
 
     def to_frame(self) -> "pd.DataFrame":
-        """The first table of the view."""
+        """The main table, with numbers as numbers. By default it is the first table of the view."""
         import pandas as pd
 
-        table = next(section for section in self.view().sections if isinstance(section, Table))
+        table = next(section for section in self.view().sections if isinstance(section, ReportTable))
         return pd.DataFrame(list(table.rows), columns=list(table.columns))
 
     def __rich__(self) -> "RenderableType":
@@ -81,8 +88,11 @@ class Result(ABC):
 
 
 def _shown_fields(instance: Any) -> dict[str, Any]:
-    fields = dataclasses.fields(instance)
-    return {field.name: jsonable(getattr(instance, field.name)) for field in fields if field.repr}
+    names = [field.name for field in dataclasses.fields(instance) if field.repr]
+    return {
+        name: jsonable(getattr(instance, name))
+        for name in (*names, *getattr(instance, "json_properties", ()))
+    }
 
 
 def jsonable(value: Any) -> Any:

@@ -24,7 +24,7 @@ class Highlighted:
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     """Rows of cells; each is a ``Highlighted``, or anything that ``show`` formats."""
 
     title: str
@@ -44,7 +44,7 @@ class View:
     """A verdict, then paragraphs and tables in reading order."""
 
     headline: str
-    sections: Sequence[str | Table | Listing] = ()
+    sections: Sequence[str | ReportTable | Listing] = ()
 
 
 def show(value: object) -> str:

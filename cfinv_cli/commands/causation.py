@@ -1,4 +1,4 @@
-"""``cfinv causation``"""
+"""The command ``cfinv causation``."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""``cfinv falsify``"""
+"""The command ``cfinv falsify``."""
 
 from pathlib import Path
 from typing import Annotated, Any

@@ -1,4 +1,4 @@
-"""``cfinv signatures``"""
+"""The command ``cfinv signatures``."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""cfinv simulate"""
+"""The command ``cfinv simulate``."""
 
 from typing import Annotated, Any
 

@@ -1,4 +1,4 @@
-"""``cfinv verify``"""
+"""The command ``cfinv verify``."""
 
 from enum import StrEnum
 from typing import Annotated, Any

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from cfinv import columns
-from cfinv.columns import Levels
 from cfinv.errors import CfinvError, LimitError
 from cfinv.io.tables import TableLike, read_table
+from cfinv.levels import Levels
 from cfinv.stats import proportion
 from cfinv.structure import Structure
 from estimators.auditing.gaps import largest_gap

@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 
 from cfinv import columns
-from cfinv.columns import Levels
 from cfinv.errors import CfinvError
+from cfinv.levels import Levels
 from estimators.kernel.contrasts import check_size
 
 _NUMERAL = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?%?", re.IGNORECASE)

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cfinv.columns import Levels
-from cfinv.report.views import Table, View, show
+from cfinv.levels import Levels
+from cfinv.report.views import ReportTable, View, show
 from cfinv.stats import Estimate
 from cfinv.structure import Structure
 from estimators.auditing.gaps import Gap
@@ -117,16 +117,16 @@ class Audit(SignatureTest):
             return f"Passed: {depend}, but the effect size is within the tolerance of {self.tolerance:g}"
         return f"Failed: {depend}, and the effect size is not within the tolerance of {self.tolerance:g}"
 
-    def _decisions(self) -> list[str | Table]:
+    def _decisions(self) -> list[str | ReportTable]:
         shown = self.shown_groups()
         title = "Groups" + (f" ({len(shown)} of {len(self.groups)})" if len(shown) < len(self.groups) else "")
-        sections: list[str | Table] = [
-            Table(title, ("group", "rows"), [(one.name, one.rows) for one in shown])
+        sections: list[str | ReportTable] = [
+            ReportTable(title, ("group", "rows"), [(one.name, one.rows) for one in shown])
         ]
         if worst := self.worst_group:
             rows = [(group.name, group.rows, f"{group.estimate:.1%}") for group in shown]
             sections = [
-                Table(title, ("group", "rows", "accuracy [95% interval]"), rows),
+                ReportTable(title, ("group", "rows", "accuracy [95% interval]"), rows),
                 f"Worst group: {worst.name}, with accuracy {worst.estimate:.1%}.",
             ]
         if gap := self.gap:

@@ -29,10 +29,10 @@ class Gram(Protocol):
         """``vectors`` (t, n) times C."""
 
     def forms(self, vectors: Vectors) -> np.ndarray:
-        """v'Cv for each vector, whose entries must sum to zero."""
+        """V'Cv for each vector, whose entries must sum to zero."""
 
     def cube_trace(self) -> float:
-        """tr C^3."""
+        """Tr C^3."""
 
     def error(self, reach: Reach) -> float:
         """A bound on the error of a quadratic form."""

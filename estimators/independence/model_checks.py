@@ -8,7 +8,7 @@ import numpy as np
 from cfinv.errors import CfinvError
 from cfinv.report.plotting import BLUE, RED, subplots
 from cfinv.report.results import Basis, Result
-from cfinv.report.views import Table, View
+from cfinv.report.views import ReportTable, View
 from estimators.independence.testing import signature_test
 from scm.core.graphs import selected_nodes
 from scm.core.model import SCM
@@ -44,9 +44,7 @@ class EstimatedVerification(Result):
     seed: int
     tests: dict[str, Any] = field(repr=False)
 
-    @property
-    def basis(self) -> Basis:
-        return Basis.ESTIMATED
+    basis = Basis.ESTIMATED
 
     @property
     def refuted(self) -> bool:
@@ -75,7 +73,7 @@ class EstimatedVerification(Result):
             "with no path from Z to Y. Consistent is not proved; exact verdicts, and Theorems 4.2 "
             "and 4.4, need a finite model."
         )
-        return View(f"Estimated: {verdicts}.", [Table("", columns, rows), note])
+        return View(f"Estimated: {verdicts}.", [ReportTable("", columns, rows), note])
 
     def plot(self) -> "Figure":
         figure, axes = subplots(size=(6, 2.2))

@@ -7,7 +7,7 @@ import numpy as np
 
 from cfinv.report.plotting import BLUE, GREY, RED, plain, subplots
 from cfinv.report.results import Basis, Result
-from cfinv.report.views import Table, View, show
+from cfinv.report.views import ReportTable, View, show
 from cfinv.stats import Estimate
 
 if TYPE_CHECKING:
@@ -70,9 +70,7 @@ class SignatureTest(Result):
     cells: tuple[Cell, ...]
     null: np.ndarray | None = field(repr=False, compare=False)
 
-    @property
-    def basis(self) -> Basis:
-        return Basis.ESTIMATED
+    basis = Basis.ESTIMATED
 
     @property
     def claim(self) -> str:
@@ -83,11 +81,11 @@ class SignatureTest(Result):
         headline = f"{verdict} at the 5% level: that the scores are {self.claim} (p = {self.pvalue:.3g})"
         return View(headline, [*self.evidence(), NOT_SUFFICIENT])
 
-    def evidence(self) -> list[str | Table]:
+    def evidence(self) -> list[str | ReportTable]:
         """The effect size, the method, what was left out, and the table of cells."""
         effect = Estimate(self.mmd2, *self.interval, self.rows)
         method = f"{self.permutations:,} permutations" if self.permutations else "asymptotic p-value"
-        sections: list[str | Table] = [
+        sections: list[str | ReportTable] = [
             f"Effect size (unbiased {self.measure}, 95% interval): {effect}. "
             f"Estimated from {self.rows:,} rows; {method}; "
             f"{self.kernel.title()} kernel, bandwidth {', '.join(map(show, self.bandwidth))}."
@@ -105,7 +103,7 @@ class SignatureTest(Result):
         )
         title += f" (the {len(cells)} clearest of {len(self.cells)})" if len(cells) < len(self.cells) else ""
         rows = [(cell.name, cell.rows, cell.mmd2, cell.pvalue) for cell in cells]
-        return [*sections, Table(title, ("cell", "rows", self.measure, "adjusted p"), rows)]
+        return [*sections, ReportTable(title, ("cell", "rows", self.measure, "adjusted p"), rows)]
 
     def plot(self) -> "Figure":
         """Each cell's effect size, and the statistic among its permutations."""

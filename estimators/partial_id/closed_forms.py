@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from cfinv.errors import CfinvError
 from cfinv.report.plotting import subplots
 from cfinv.report.results import Basis, Result
-from cfinv.report.views import Table, View
+from cfinv.report.views import ReportTable, View
 from estimators.partial_id.tian_pearl import Block, blocks, evidence, numerators
 
 if TYPE_CHECKING:
@@ -39,9 +39,7 @@ class StratumBounds(Result):
     ace: Ends
     consistent: NDArray[np.bool_]
 
-    @property
-    def basis(self) -> Basis:
-        return Basis.CERTIFIED
+    basis = Basis.CERTIFIED
 
     def to_frame(self) -> "pd.DataFrame":
         """One row for each stratum."""
@@ -60,7 +58,7 @@ class StratumBounds(Result):
         strata, consistent = self.consistent.size, self.consistent.sum()
         return View(
             f"Bounds for {strata:,} strata; {strata - consistent:,} contradict the assumptions",
-            [Table("Medians over the strata", ["Quantity", "Lower", "Upper"], rows)],
+            [ReportTable("Medians over the strata", ["Quantity", "Lower", "Upper"], rows)],
         )
 
     def plot(self) -> "Figure":

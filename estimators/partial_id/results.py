@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from cfinv.errors import CfinvError, unknown
 from cfinv.report.results import Basis, Result
-from cfinv.report.views import Table, View, show
+from cfinv.report.views import ReportTable, View, show
 from estimators.partial_id.by_assumption import TITLES, narrowing, plot_bounds
 from estimators.partial_id.data.study import Study, describe
 from estimators.partial_id.linear.queries import Question
@@ -104,18 +104,18 @@ class Bounds(Result):
         sentences = [
             [TITLES[name], self.question.sentence(self.study, name, self._in_words(name))] for name in found
         ]
-        sections: list[str | Table] = [
-            Table("", ["Quantity", "Bounds", *limits, "As fractions"], rows),
-            Table("", ["Quantity", "In words"], sentences),
+        sections: list[str | ReportTable] = [
+            ReportTable("", ["Quantity", "Bounds", *limits, "As fractions"], rows),
+            ReportTable("", ["Quantity", "In words"], sentences),
         ]
         if answered := self._answered_groups():
             rows = [[label, *cells(*item)] for label, group in answered.items() for item in group.items()]
-            sections.append(Table("By subgroup", ["Subgroup", "Quantity", "Bounds", *limits], rows))
+            sections.append(ReportTable("By subgroup", ["Subgroup", "Quantity", "Bounds", *limits], rows))
         sections += [
             f"No bounds for {label}: {why}" for label, why in self.groups.items() if isinstance(why, str)
         ]
         sections += [
-            Table("", ["Assumptions"], [[sentence] for sentence in self.assumptions]),
+            ReportTable("", ["Assumptions"], [[sentence] for sentence in self.assumptions]),
             self._footnote(),
         ]
         return View(self._headline(), sections)

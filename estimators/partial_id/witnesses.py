@@ -5,7 +5,7 @@ from fractions import Fraction
 from itertools import accumulate, pairwise
 from typing import Any
 
-from cfinv.columns import Levels
+from cfinv.levels import Levels
 from estimators.partial_id.data.study import Study
 from estimators.partial_id.linear.programs import Extreme
 from estimators.partial_id.linear.response_functions import Responses

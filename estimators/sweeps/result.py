@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
-from cfinv import stats as intervals
+from cfinv import stats
 from cfinv.errors import CfinvError
 from cfinv.report.results import Basis, Result
-from cfinv.report.views import Table, View
+from cfinv.report.views import ReportTable, View
 from cfinv.stats import Estimate
 from cfinv.structure import Structure
 from estimators.sweeps.choice import choose, named_rule
@@ -87,9 +87,7 @@ class Sweep(Result):
             **fields,
         )
 
-    @property
-    def basis(self) -> Basis:
-        return Basis.ESTIMATED
+    basis = Basis.ESTIMATED
 
     def to_frame(self) -> pd.DataFrame:
         """The table of runs."""
@@ -104,13 +102,11 @@ class Sweep(Result):
         for (method, strength), runs in self.runs.groupby(["method", "strength"], sort=False):
             row = {"method": method, "strength": strength, "collapsed": bool(runs["collapsed"].any())}
             row["chosen"] = self.chosen_strengths[method] == strength
-            row |= {metric: intervals.mean_share(runs[metric]) for metric in _SHARES}
-            row |= {metric: intervals.mean(runs[metric]) for metric in ("mmd2_marginal", "mmd2_conditional")}
+            row |= {metric: stats.mean_share(runs[metric]) for metric in _SHARES}
+            row |= {metric: stats.mean(runs[metric]) for metric in ("mmd2_marginal", "mmd2_conditional")}
             for metric in _BY_DOMAIN:
                 names = runs[metric].iloc[0]
-                row[metric] = {
-                    name: intervals.mean_share([run[name] for run in runs[metric]]) for name in names
-                }
+                row[metric] = {name: stats.mean_share([run[name] for run in runs[metric]]) for name in names}
             rows.append(row)
         return pd.DataFrame(rows)
 
@@ -128,8 +124,8 @@ class Sweep(Result):
         seeds = self.runs["seed"].nunique()
         spread = f"mean of {seeds} seeds ± 95% interval" if seeds > 1 else "one seed"
         columns = ["method", "strength", *(_SHARES[metric] for metric in shown), ""]
-        sections: list[str | Table] = [self.title] if self.title else []
-        sections.append(Table(f"Test figures in percent, {spread}", columns, rows))
+        sections: list[str | ReportTable] = [self.title] if self.title else []
+        sections.append(ReportTable(f"Test figures in percent, {spread}", columns, rows))
         if self.runs["accuracy_by_other_shift"].iloc[0]:
             sections.append(self._other_shifts(summary))
         return View(self._headline(), [*sections, *self._remarks(), *self.notes])
@@ -202,14 +198,14 @@ class Sweep(Result):
             f"{name}. On test data{' (unpenalised in brackets)' if compared else ''}: {', '.join(changes)}."
         )
 
-    def _other_shifts(self, summary: pd.DataFrame) -> Table:
+    def _other_shifts(self, summary: pd.DataFrame) -> ReportTable:
         metric = "accuracy_by_other_shift"
         chosen = summary[summary["chosen"]]
         figures = dict(zip(chosen["method"], chosen[metric], strict=True))
         figures |= {name: metrics[metric] for name, metrics in self.references.items()}
         rows = [[name, *map(_percent, by_shift.values())] for name, by_shift in figures.items()]
         title = "Accuracy under shifts outside the guarantee, at the chosen strengths"
-        return Table(title, ["method", *self.runs[metric].iloc[0]], rows)
+        return ReportTable(title, ["method", *self.runs[metric].iloc[0]], rows)
 
     def _remarks(self) -> list[str]:
         remarks = [f"Chosen on validation data alone, by the rule {self.rule!r}: {named_rule(self.rule)}."]

@@ -9,7 +9,7 @@ import numpy as np
 from cfinv.errors import CfinvError, unknown
 from cfinv.report.plotting import BLUE, plain, subplots
 from cfinv.report.results import Basis, Result
-from cfinv.report.views import Table, View, show
+from cfinv.report.views import ReportTable, View, show
 from scm.core.model import SCM
 from scm.core.values import as_array, at
 from scm.montecarlo.propagation import States, as_state, as_values, intervene, propagate
@@ -78,7 +78,9 @@ class Counterfactual(Result):
             )
         rows = [(name, self._summary(column)) for name, column in self._columns().items()]
         setting = ", ".join(f"{name}={show(value)}" for name, value in self.intervention.items())
-        return View(f"This unit under {setting}", [Table("", ["Variable", "Would have been"], rows), how])
+        return View(
+            f"This unit under {setting}", [ReportTable("", ["Variable", "Would have been"], rows), how]
+        )
 
     def plot(self) -> "Figure":
         columns = list(self._columns().items())[:6]

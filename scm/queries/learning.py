@@ -10,7 +10,7 @@ from cfinv.errors import CfinvError, located, unknown
 from cfinv.progress import progress
 from cfinv.report.plotting import BLUE, RED, plain, subplots
 from cfinv.report.results import Basis, Result
-from cfinv.report.views import Table, View
+from cfinv.report.views import ReportTable, View
 from cfinv.stats import Estimate
 from scm.core.model import SCM
 from scm.core.values import Variable, assignment, value_from_text
@@ -43,14 +43,12 @@ class PosteriorCausation(Result):
     diagnosis: str
     draws: dict[str, np.ndarray] = field(repr=False)
 
-    @property
-    def basis(self) -> Basis:
-        return Basis.ESTIMATED
+    basis = Basis.ESTIMATED
 
     def view(self) -> View:
         rows = [("PN", self.pn), ("PS", self.ps), ("PNS", self.pns)]
         caution = "Where data fix a quantity only up to bounds, its spread inside them reflects the prior."
-        table = Table("", ["Quantity", "Posterior mean [95% credible interval]"], rows)
+        table = ReportTable("", ["Quantity", "Posterior mean [95% credible interval]"], rows)
         return View(
             ", ".join(f"{name} {estimate}" for name, estimate in rows), [table, caution, self.diagnosis]
         )
@@ -89,9 +87,7 @@ class Posterior(Result):
     draws: dict[str, np.ndarray] = field(repr=False)
     model: SCM = field(repr=False)
 
-    @property
-    def basis(self) -> Basis:
-        return Basis.ESTIMATED
+    basis = Basis.ESTIMATED
 
     @property
     def converged(self) -> bool:
@@ -120,7 +116,7 @@ class Posterior(Result):
         )
 
     def view(self) -> View:
-        table = Table(
+        table = ReportTable(
             "", ["Parameter", "Posterior mean [95% credible interval]"], list(self._estimates().items())
         )
         return View(f"The posterior from {self.rows:,} rows. {self._diagnosis()}", [table])

@@ -9,8 +9,8 @@ import numpy as np
 from cfinv.errors import CfinvError
 from cfinv.report.plotting import BLUE, plain, subplots
 from cfinv.report.results import Basis, Result
-from cfinv.report.views import Table, View, show
-from scm.core.equations import Table as EquationTable
+from cfinv.report.views import ReportTable, View, show
+from scm.core.equations import Table
 from scm.core.model import SCM
 from scm.core.noise import is_symbolic
 from scm.core.values import Value, Variable, as_value, at, literal
@@ -40,9 +40,7 @@ class Causation(Result):
     effect_values: tuple[Value, Value]
     population: str
 
-    @property
-    def basis(self) -> Basis:
-        return Basis.EXACT
+    basis = Basis.EXACT
 
     def _quantities(self) -> dict[str, Any]:
         return {"PN": self.pn, "PS": self.ps, "PNS": self.pns}
@@ -62,7 +60,7 @@ class Causation(Result):
         return View(
             f"Is {x}, rather than {other_x}, a cause of {y}? "
             + ", ".join(f"{name} {value}" for name, value, _ in rows),
-            [Table("", ["Quantity", "Value", "Meaning"], rows), f"Population: {self.population}."],
+            [ReportTable("", ["Quantity", "Value", "Meaning"], rows), f"Population: {self.population}."],
         )
 
     def _repr_html_(self) -> Any:
@@ -191,6 +189,4 @@ def _with_values(model: SCM, name: str, needed: tuple[Value, Value]) -> SCM:
     (only,) = model.values(name)
     switch = f"value of {name}"
     law = {value: int(value == only) for value in needed}
-    return model.replace(
-        noise={switch: law}, equations={name: EquationTable([switch], [[v, v] for v in needed])}
-    )
+    return model.replace(noise={switch: law}, equations={name: Table([switch], [[v, v] for v in needed])})

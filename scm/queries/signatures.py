@@ -9,7 +9,7 @@ import networkx as nx
 
 from cfinv.errors import CfinvError, LimitError
 from cfinv.report.results import Basis, Result
-from cfinv.report.views import Table, View
+from cfinv.report.views import ReportTable, View
 from scm.core.graphs import node_set, parse_edges, selected_nodes
 from scm.core.model import SCM
 
@@ -36,9 +36,7 @@ class Signatures(Result):
     selected: list[str]
     graph: nx.DiGraph = field(repr=False)
 
-    @property
-    def basis(self) -> Basis:
-        return Basis.EXACT
+    basis = Basis.EXACT
 
     def view(self) -> View:
         predictor = f"f({', '.join(self.invariant)})"
@@ -58,7 +56,7 @@ class Signatures(Result):
             if len(rows) < len(self.conditioning_sets)
             else ""
         )
-        table = Table(title, ["Signature", "Minimal"], rows)
+        table = ReportTable(title, ["Signature", "Minimal"], rows)
         if not rows:
             warning = "A penalty on any of these dependences would also punish invariant predictors."
             return View(

@@ -20,8 +20,10 @@ _DENOMINATORS = (12, 10**2, 10**3, 10**5, 10**13)
 
 @dataclass(frozen=True)
 class Minimax:
-    """The minimax risk lies in [lower, upper]; ``rule`` has worst case ``upper``, and no rule has risk below
-    ``lower`` in the domain ``least_favourable``."""
+    """The minimax risk lies in [lower, upper].
+
+    ``rule`` has worst case ``upper``, and no rule has risk below ``lower`` in the domain ``least_favourable``.
+    """
 
     lower: Any
     upper: Any

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from cfinv.errors import CfinvError
 from cfinv.report.plotting import plain, subplots
 from cfinv.report.results import Basis, Result
-from cfinv.report.views import Table, View, show
+from cfinv.report.views import ReportTable, View, show
 from scm.core.model import SCM
 from scm.core.values import Value, assignment
 from scm.exact.arithmetic import ratio, unit, weights
@@ -47,9 +47,7 @@ class PredictorCheck(Result):
     law: Law = field(repr=False)  # training, with the prediction in the field m
     problem: Problem = field(repr=False)
 
-    @property
-    def basis(self) -> Basis:
-        return Basis.EXACT
+    basis = Basis.EXACT
 
     def view(self) -> View:
         rows = [
@@ -61,7 +59,7 @@ class PredictorCheck(Result):
             ),
             ("Equalised odds (conditional signature)", self.equalised_odds, f"gap {show(self.odds_gap)}"),
         ]
-        sections: list[str | Table] = [Table("", ["Property", "Holds", "Size"], rows)]
+        sections: list[str | ReportTable] = [ReportTable("", ["Property", "Holds", "Size"], rows)]
         if flip := self.witness:
             first, second = (
                 f"{show(prediction)} under {self.problem.describe('z', level)} "

@@ -8,7 +8,7 @@ from cfinv.errors import CfinvError
 from cfinv.progress import progress
 from cfinv.report.plotting import BLUE, GREY, ORANGE, subplots
 from cfinv.report.results import Basis, Result, jsonable
-from cfinv.report.views import Table, View, show
+from cfinv.report.views import ReportTable, View, show
 from scm.core.model import SCM
 from scm.theory import conditions
 from scm.theory.laws import Input
@@ -112,7 +112,7 @@ class Verification(Result):
         columns = ["Statement", "As printed", "Repaired", "Conclusion", "Hypothesis that fails"]
         return View(
             self._headline(),
-            [self._setting(), Table("", columns, rows), *witnesses, self._components(), *self._risks()],
+            [self._setting(), ReportTable("", columns, rows), *witnesses, self._components(), *self._risks()],
         )
 
     def _headline(self) -> str:
@@ -143,7 +143,7 @@ class Verification(Result):
         spurious = show(self.purely_spurious)
         return f"Graph: {graph}. Family: {self.family}{single}. Loss: {loss}. Purely spurious: {spurious}."
 
-    def _components(self) -> Table:
+    def _components(self) -> ReportTable:
 
         rule, seen = self.problem.invariant_rule(), self.problem.training.marginal("m")
         rows = [
@@ -159,7 +159,7 @@ class Verification(Result):
             if len(rows) < len(self.components)
             else ""
         )
-        return Table(
+        return ReportTable(
             f"The maximal invariant M{cut}",
             ["Component", f"Values of {show(self.inputs)}", "Invariant rule"],
             rows,

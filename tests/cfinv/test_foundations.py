@@ -10,7 +10,7 @@ import scm
 from cfinv import Basis, Result
 from cfinv import stats as intervals
 from cfinv.io.files import atomic
-from cfinv.report.views import Highlighted, Listing, Table, View
+from cfinv.report.views import Highlighted, Listing, ReportTable, View
 
 NASTY = "<script>[bold]$\\x$\x1b[2J"
 
@@ -49,7 +49,8 @@ class Example(Result):
 
     def view(self):
         return View(
-            NASTY, [NASTY, Listing(NASTY), Table(NASTY, [NASTY], [[NASTY], [Highlighted([(NASTY, True)])]])]
+            NASTY,
+            [NASTY, Listing(NASTY), ReportTable(NASTY, [NASTY], [[NASTY], [Highlighted([(NASTY, True)])]])],
         )
 
     def plot(self):

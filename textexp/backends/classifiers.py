@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cfinv.columns import fold
 from cfinv.errors import CfinvError, unknown
+from cfinv.levels import fold
 from cfinv.progress import progress
 from textexp.backends.tokens import Text
 

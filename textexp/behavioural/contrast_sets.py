@@ -10,7 +10,7 @@ import numpy as np
 from cfinv.errors import CfinvError
 from cfinv.report.plotting import BLUE, subplots
 from cfinv.report.results import Basis, Result
-from cfinv.report.views import Table, View
+from cfinv.report.views import ReportTable, View
 from cfinv.stats import Estimate, proportion
 from textexp.backends.classifiers import as_classifier
 from textexp.backends.tokens import Text
@@ -48,9 +48,7 @@ class Contrast(Result):
     accepted: dict[str, list[str]]
     examples: tuple[WrongPair, ...]
 
-    @property
-    def basis(self) -> Basis:
-        return Basis.ESTIMATED
+    basis = Basis.ESTIMATED
 
     def passes(self, tolerance: float = 0.0) -> bool:
         """Whether at most that share of the pairs has a wrong member."""
@@ -62,10 +60,12 @@ class Contrast(Result):
 
     def view(self) -> View:
         accepted = "; ".join(f"{name} = {' or '.join(labels)}" for name, labels in self.accepted.items())
-        sections: list[str | Table] = [
+        sections: list[str | ReportTable] = [
             f"{self.model}: {self.applied:,} pairs of differing labels from {self.rows:,} rows. Its "
             f"prediction differs within {percent(self.flip_rate)} of them. Intervals are 95%.",
-            Table("", ("right on", "accuracy", "n"), [(name, percent(e), e.n) for name, e in self._rates()]),
+            ReportTable(
+                "", ("right on", "accuracy", "n"), [(name, percent(e), e.n) for name, e in self._rates()]
+            ),
             f"The data's labels as the model's: {accepted}.",
         ]
         if self.cut_off:
@@ -77,7 +77,7 @@ class Contrast(Result):
                 (highlight(*pair.texts), " \u2192 ".join(pair.labels), " \u2192 ".join(pair.predictions))
                 for pair in self.examples
             ]
-            sections.append(Table("The most confident errors", ("pair", "true", "predicted"), rows))
+            sections.append(ReportTable("The most confident errors", ("pair", "true", "predicted"), rows))
         return View(f"Both members are right in {percent(self.pair_accuracy)} of pairs", sections)
 
     def plot(self) -> "Figure":

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cfinv import stats as intervals
+from cfinv import stats
 from cfinv.errors import CfinvError
 from textexp.backends.classifiers import as_classifier
 from textexp.backends.tokens import Text
@@ -133,10 +133,10 @@ def _summarise(
     """Figures over rows. A row with several edits flips if any does, and its change is their mean."""
     applied, owner, edits = np.unique(row, return_inverse=True, return_counts=True)
 
-    def share(happened: np.ndarray) -> intervals.Estimate:
-        return intervals.proportion(len(np.unique(row[happened])), len(applied))
+    def share(happened: np.ndarray) -> stats.Estimate:
+        return stats.proportion(len(np.unique(row[happened])), len(applied))
 
-    mean = intervals.mean_share(np.bincount(owner, change) / edits)
+    mean = stats.mean_share(np.bincount(owner, change) / edits)
     directions = tuple(
         Direction(label, share((new == code) & (old != code))) for code, label in enumerate(labels)
     )

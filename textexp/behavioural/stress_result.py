@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from cfinv.errors import CfinvError
 from cfinv.report.plotting import BLUE, GREEN, RED, subplots
 from cfinv.report.results import Basis, Result
-from cfinv.report.views import Table, View
+from cfinv.report.views import ReportTable, View
 from cfinv.stats import Estimate
 from textexp.backends.tokens import Text
 from textexp.behavioural.display import draw_rates, flat, highlight, percent
@@ -70,9 +70,7 @@ class Stress(Result):
     constant_label: str | None
     examples: tuple[Example, ...]
 
-    @property
-    def basis(self) -> Basis:
-        return Basis.ESTIMATED
+    basis = Basis.ESTIMATED
 
     def passes(self, tolerance: float = 0.0) -> bool:
         """Whether the flip rate on these rows is at most ``tolerance``."""
@@ -87,9 +85,9 @@ class Stress(Result):
 
     def view(self) -> View:
         flips = round(self.flip_rate.value * self.applied)
-        sections: list[str | Table] = [
+        sections: list[str | ReportTable] = [
             f"{self.model}: an edit applied to {self.applied:,} of {self.rows:,} rows. Intervals are 95%.",
-            Table(
+            ReportTable(
                 "",
                 ("perturbation", "applied", "flip rate", "mean change in probability"),
                 [
@@ -97,7 +95,7 @@ class Stress(Result):
                     for o in self.perturbations
                 ],
             ),
-            Table(
+            ReportTable(
                 "Directions: the edit was necessary and sufficient for the new label",
                 ("flip", "PNS"),
                 [(name, percent(pns)) for name, pns in self._directions()],
@@ -121,7 +119,7 @@ class Stress(Result):
                 )
                 for each in self.examples
             ]
-            sections.append(Table("Worst examples", ("edit", "label", "p(first label)"), rows))
+            sections.append(ReportTable("Worst examples", ("edit", "label", "p(first label)"), rows))
         headline = (
             f"The label flipped on {flips:,} of {self.applied:,} edited rows: {percent(self.flip_rate)}"
         )

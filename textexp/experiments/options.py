@@ -67,8 +67,10 @@ def generated_rows(options: SweepOptions, about_files: Iterable[str]) -> int:
 
 
 def sweep(name: str, task: Task, options: SweepOptions, description: str, rule: str = "signature") -> Sweep:
-    """Train and score the sweep that ``options`` ask for. By default it sets the paper's two penalties
-    beside no penalty, reweighting, and screening."""
+    """Train and score the sweep that ``options`` ask for.
+
+    By default it sets the paper's two penalties beside no penalty, reweighting, and screening.
+    """
     preset = options.get("preset", "quick")
     recipe = preset_recipe(preset, **among(options, _OF_THE_RECIPE))
     compared = ["none", "marginal", "conditional"]

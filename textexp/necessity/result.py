@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from cfinv.errors import unknown
 from cfinv.report.plotting import BLUE, GREY, RED, plain, subplots
 from cfinv.report.results import Basis, Result
-from cfinv.report.views import Table, View
+from cfinv.report.views import ReportTable, View
 from cfinv.stats import Estimate
 from textexp.behavioural.display import flat, highlight
 from textexp.necessity.effects import PN_NEEDED, PS_DECIDES, PS_SWAYS, Category, Effect
@@ -63,9 +63,7 @@ class Features(Result):
     ranked: bool
     features: tuple[Finding, ...]
 
-    @property
-    def basis(self) -> Basis:
-        return Basis.ESTIMATED
+    basis = Basis.ESTIMATED
 
     def __getitem__(self, feature: str) -> Finding:
         by_name = {finding.feature: finding for finding in self.features}
@@ -119,9 +117,9 @@ class Features(Result):
             (f.feature, f.label, f.occurrences, *_cells(f), f"{f.spuriousness.value:.2f}" if f.ps.n else None)
             for f in self.features
         ]
-        sections: list[str | Table] = [
+        sections: list[str | ReportTable] = [
             f"{whose}{ranked} Intervals are 95%; a category has a ? if they reach into another.",
-            Table("", ("feature", "label", "texts", *columns, "spuriousness"), rows),
+            ReportTable("", ("feature", "label", "texts", *columns, "spuriousness"), rows),
         ]
         if self.median_words > _LONG_TEXT:
             sections.append(
@@ -131,11 +129,13 @@ class Features(Result):
         if not self.own_labels:
             compared = [(f.feature, *_cells(f.model), f.leans) for f in self.features if f.model]
             sections.append(
-                Table(f"The same on the labels of {self.model}", ("feature", *columns, "leans"), compared)
+                ReportTable(
+                    f"The same on the labels of {self.model}", ("feature", *columns, "leans"), compared
+                )
             )
-        sections.append(Table("Advice", ("features", "remedy"), self._grouped("advice")))
+        sections.append(ReportTable("Advice", ("features", "remedy"), self._grouped("advice")))
         if examples := self._examples():
-            sections.append(Table("Edits that changed a label", ("feature", "edit"), examples))
+            sections.append(ReportTable("Edits that changed a label", ("feature", "edit"), examples))
         for step in ("removal", "insertion"):
             ways = self._grouped(step)
             sections += [f"{step.title()}{f' of {names}' * (len(ways) > 1)}: {way}." for names, way in ways]

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cfinv.columns import Levels, fold
 from cfinv.errors import CfinvError, LimitError, located
 from cfinv.io.numerals import MISSING_MARKS
+from cfinv.levels import Levels, fold
 from estimators.partial_id.data.contingency import Tally, exact
 from estimators.partial_id.data.inputs import Data, Rows, is_table, read_rows, shared_levels
 from estimators.partial_id.data.study import Contrast, Study, describe

@@ -13,9 +13,9 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from cfinv import columns
-from cfinv.columns import Levels
 from cfinv.errors import CfinvError
 from cfinv.io.tables import TableLike, read_table
+from cfinv.levels import Levels
 from estimators.partial_id.data.contingency import Tally, exact
 
 Data: TypeAlias = TableLike | ArrayLike

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from cfinv.columns import Levels
+from cfinv.levels import Levels
 from estimators.partial_id.data.contingency import Tally
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cfinv.columns import Levels, fold
 from cfinv.errors import CfinvError, located
+from cfinv.levels import Levels, fold
 from estimators.partial_id.data.contingency import exact
 from estimators.partial_id.data.study import Contrast, Study, describe
 from estimators.partial_id.linear.programs import Query

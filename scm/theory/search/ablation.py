@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from cfinv.progress import progress
 from cfinv.report.plotting import BLUE, RED, plain, subplots
 from cfinv.report.results import Basis, Result
-from cfinv.report.views import Table, View
+from cfinv.report.views import ReportTable, View
 from scm.core.model import SCM
 from scm.io.model_files import to_document
 from scm.theory.search.falsification import Falsification, falsify
@@ -46,7 +46,7 @@ class Ablation(Result):
             for search in self.searches
         ]
         found = sum(search.found for search in self.searches)
-        table = Table("", ["Statement", "Dropped", "Counterexample", "Witness"], rows)
+        table = ReportTable("", ["Statement", "Dropped", "Counterexample", "Witness"], rows)
         first = self.searches[0]
         note = f'Seed {first.seed}, {first.loss} loss. "None found" proves nothing.'
         stopped = " Some searches were cut short." * any(search.stopped for search in self.searches)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from cfinv.progress import progress
 from cfinv.report.plotting import BLUE, GREY, RED, SKY, plain, subplots
 from cfinv.report.results import Basis, Result
-from cfinv.report.views import Table, View
+from cfinv.report.views import ReportTable, View
 from scm.examples.catalogue import example, example_names
 from scm.theory.problem import Problem
 from scm.theory.search.generation import design_for, random_draft
@@ -90,7 +90,7 @@ class Survey(Result):
             "but its own. Verified means no exception here; `cfinv verify --symbolic` gives proofs, and "
             "`cfinv verify NAME` shows a built-in counterexample."
         )
-        return View(headline, [Table("", columns, rows), note])
+        return View(headline, [ReportTable("", columns, rows), note])
 
     def plot(self) -> "Figure":
         tallies = self.statements.values()

@@ -14,7 +14,7 @@ from cfinv.errors import CfinvError, LimitError
 from cfinv.progress import progress
 from cfinv.report.plotting import BLUE, GREY, RED, plain, subplots
 from cfinv.report.results import Basis, Result
-from cfinv.report.views import Table, View
+from cfinv.report.views import ReportTable, View
 from scm.core.model import SCM
 from scm.exact.rational_functions import budget
 from scm.examples.paper_graphs import GRAPHS
@@ -63,9 +63,7 @@ class Proofs(Result):
     loss: str
     values: int | None
 
-    @property
-    def basis(self) -> Basis:
-        return Basis.EXACT
+    basis = Basis.EXACT
 
     @property
     def refuted(self) -> bool:
@@ -103,7 +101,7 @@ class Proofs(Result):
             f"with the maximal invariant M shown, for every compatible domain, under {self.loss} loss. "
             "A conjecture may still fail on other shapes. Theorem 4.4 is an inequality, and is not covered."
         )
-        table = Table("", ["Statement", "Shape", "Family", "M", "Result"], rows)
+        table = ReportTable("", ["Statement", "Shape", "Family", "M", "Result"], rows)
         return View(headline or "No statement applies for all parameter values.", [table, scope, *notes])
 
     def plot(self) -> "Figure":

@@ -7,7 +7,7 @@ from estimators.mitigation.methods import METHODS, Batch, GroupDRO, Pairing, Rew
 
 
 def cells(counts):
-    """y and z with counts[y][z] rows in each cell."""
+    """Y and z with counts[y][z] rows in each cell."""
     pairs = [(y, z) for (y, z), count in np.ndenumerate(counts) for _ in range(count)]
     return tuple(np.array(pairs).T)
 

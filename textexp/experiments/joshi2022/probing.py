@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cfinv.report.plotting import BLUE, ORANGE, subplots
-from cfinv.report.views import Table, View
+from cfinv.report.views import ReportTable, View
 from cfinv.stats import mean, mean_share
 from estimators.mitigation.erasure import inlp_rounds, leace
 from estimators.mitigation.mdl_probing import online_code_length
@@ -141,12 +141,12 @@ class Probed(Study):
             f"Erasure by INLP costs {overlap:.1%} of task accuracy for overlap and {punctuation:.1%} for !!",
             [
                 f"{self.method} Each sample has about {self.runs['rows'].mean():,.0f} rows.",
-                Table(
+                ReportTable(
                     "Extractability",
                     ("feature", "feature probe", "task probe", "online code (bits)", "compression"),
                     before,
                 ),
-                Table(
+                ReportTable(
                     f"Erasure, until the feature probe is at most {_HIDDEN:.0%} right",
                     ("feature", "method", "directions", "feature probe", "task accuracy lost"),
                     after,

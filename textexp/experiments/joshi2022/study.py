@@ -16,7 +16,7 @@ from cfinv.errors import CfinvError
 from cfinv.io.export import write_table
 from cfinv.progress import progress
 from cfinv.report.results import Basis, Result, jsonable
-from cfinv.report.views import Table
+from cfinv.report.views import ReportTable
 from cfinv.stats import Estimate, mean
 from cfinv.structure import Structure
 from estimators.mitigation.methods import METHODS
@@ -73,9 +73,7 @@ class Study(Result):
     title: str
     runs: pd.DataFrame
 
-    @property
-    def basis(self) -> Basis:
-        return Basis.ESTIMATED
+    basis = Basis.ESTIMATED
 
     @abstractmethod
     def differences(self) -> dict[str, pd.Series]:
@@ -89,9 +87,9 @@ class Study(Result):
             for claim, e in estimates.items()
         ]
 
-    def directions_table(self) -> Table:
+    def directions_table(self) -> ReportTable:
         rows = [(each.claim, f"{each.difference:.3f}", each.verdict) for each in self.directions()]
-        return Table("Directions", ("claim", "difference", "verdict"), rows)
+        return ReportTable("Directions", ("claim", "difference", "verdict"), rows)
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"directions": jsonable(self.directions())}

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cfinv.report.plotting import BLUE, ORANGE, subplots
-from cfinv.report.views import Table, View
+from cfinv.report.views import ReportTable, View
 from cfinv.stats import mean, mean_share
 from textexp.backends.models import TextModel
 from textexp.experiments.joshi2022.study import (
@@ -117,7 +117,7 @@ class Subsampled(Study):
         headline = f"Out of distribution, accuracy drops {overlap:.1%} for overlap, {punctuation:.1%} for !!"
         columns = ("feature", "trained on", "accuracy with it", "without it", "drop")
         note = f"{self.method} Each model has about {self.runs['train_rows'].mean():,.0f} training rows."
-        return View(headline, [note, Table("", columns, rows), self.directions_table()])
+        return View(headline, [note, ReportTable("", columns, rows), self.directions_table()])
 
     def plot(self) -> "Figure":
         figure, panels = subplots(1, 2, size=(8, 3.6), sharey=True)
