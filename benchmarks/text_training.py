@@ -14,7 +14,7 @@ from textexp.backends.models import TextModel
 from textexp.backends.tokens import Tokens
 from textexp.training.hf_trainer import PenalisedTrainer
 from textexp.training.loop.fitting import batch_loss
-from textexp.training.loop.optimiser import Learner
+from textexp.training.loop.optimiser import ScheduledOptimiser
 from textexp.training.loop.processes import Processes
 from textexp.training.loop.vocabulary import used_rows_only
 from textexp.training.methods import Examples
@@ -90,7 +90,9 @@ class Race:
         objective = Conditional().objective(STRENGTH, 3, 2)
         model.model.train()
         with used_rows_only(model.network, self.corpus.tokens) as tokens:
-            learner = Learner(model, recipe, Processes(device), self.warm_up + len(batches), seed=0)
+            learner = ScheduledOptimiser(
+                model, recipe, Processes(device), self.warm_up + len(batches), seed=0
+            )
             for batch in self._with_warm_up(batches):
                 if learner.taken == self.warm_up:
                     start = now(device)

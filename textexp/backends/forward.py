@@ -11,12 +11,12 @@ from torch import Tensor, nn
 from cfinv.errors import CfinvError
 from textexp.backends import packed
 from textexp.backends.architectures import recognise
-from textexp.backends.micro_batches import Piece
+from textexp.backends.micro_batches import MicroBatch
 
 Outputs = dict[str, Tensor]
 
 
-class Network:
+class ForwardPass:
     """Calling it on a piece gives these outputs, by name, with one row a sequence.
 
     ``logits``    (rows, labels)
@@ -30,7 +30,7 @@ class Network:
         self.model = model
         self.architecture = recognise(model)
 
-    def __call__(self, piece: Piece, wanted: Collection[str], at: Tensor | None = None) -> Outputs:
+    def __call__(self, piece: MicroBatch, wanted: Collection[str], at: Tensor | None = None) -> Outputs:
         run = self._stock if self.architecture is None else self._packed
         with self._recording_features("features" in wanted) as features:
             outputs = run(piece, wanted, torch.zeros_like(piece.firsts) if at is None else at)
@@ -57,7 +57,7 @@ class Network:
         with self.last_linear().register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
             yield seen
 
-    def _packed(self, piece: Piece, wanted: Collection[str], at: Tensor) -> Outputs:
+    def _packed(self, piece: MicroBatch, wanted: Collection[str], at: Tensor) -> Outputs:
         assert self.architecture is not None
         states, vector = packed.encode(self.architecture, piece, piece.firsts + at)
         outputs = {"vector": vector}
@@ -73,7 +73,7 @@ class Network:
             outputs["mean"] = torch.stack(means, 1)
         return outputs
 
-    def _stock(self, piece: Piece, wanted: Collection[str], at: Tensor) -> Outputs:
+    def _stock(self, piece: MicroBatch, wanted: Collection[str], at: Tensor) -> Outputs:
         fields = {"input_ids": piece.ids, "attention_mask": piece.real.long(), "token_type_ids": piece.types}
         if getattr(self.model.config, "pad_token_id", None) is None:  # such models take one text at a time
             piece = replace(

@@ -33,7 +33,7 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Piece:
+class MicroBatch:
     """Padded blocks, flattened. ``rows`` is each sequence's row; a filler's is one past the last."""
 
     rows: Tensor
@@ -57,7 +57,7 @@ class Piece:
 
 def cut(
     tokens: Tokens, layout: Layout, device: torch.device, rows: np.ndarray | None = None
-) -> Iterator[Piece]:
+) -> Iterator[MicroBatch]:
     """The pieces of ``rows`` (by default all), longest first."""
     rows = np.arange(len(tokens)) if rows is None else rows
     rows = rows[np.argsort(-tokens.lengths[rows], kind="stable")]
@@ -97,7 +97,7 @@ def _fixed_blocks(tokens: Tokens, rows: np.ndarray, layout: Layout) -> Iterator[
         start += count
 
 
-def _assemble(tokens: Tokens, blocks: list[tuple[np.ndarray, int]], device: torch.device) -> Piece:
+def _assemble(tokens: Tokens, blocks: list[tuple[np.ndarray, int]], device: torch.device) -> MicroBatch:
     rows = np.concatenate([members for members, _ in blocks])
     widths = np.concatenate([np.full(len(members), length) for members, length in blocks])
     firsts = widths.cumsum() - widths
@@ -106,7 +106,7 @@ def _assemble(tokens: Tokens, blocks: list[tuple[np.ndarray, int]], device: torc
     real = position < tokens.lengths[source].repeat(widths)
     stored = tokens.starts[source].repeat(widths) + position * real
 
-    return Piece(
+    return MicroBatch(
         rows=sent(rows, device),
         shapes=tuple((len(members), length) for members, length in blocks),
         ids=sent(np.where(real, tokens.ids[stored], tokens.pad_id or 0).astype(np.int64), device),

@@ -12,7 +12,7 @@ import torch
 from cfinv.errors import CfinvError
 from cfinv.progress import progress
 from textexp.backends.devices import find_device, launch, layout_for
-from textexp.backends.forward import Network
+from textexp.backends.forward import ForwardPass
 from textexp.backends.micro_batches import Layout, cut
 from textexp.backends.tokens import Text, Tokens, tokenize
 
@@ -34,7 +34,7 @@ class TextModel:
     def __init__(self, model: Any, tokenizer: Any, max_length: int | None = None) -> None:
         self.model = model
         self.tokenizer = tokenizer
-        self.network = Network(model)
+        self.network = ForwardPass(model)
         limit = position_limit(model)
         self.max_length: int = min(tokenizer.model_max_length, limit) if max_length is None else max_length
         shortest = tokenizer.num_special_tokens_to_add(pair=True) + 2
@@ -98,7 +98,7 @@ class TextModel:
     def output(
         self, texts: Iterable[Text] | Tokens, name: str, at: Sequence[int] | None = None
     ) -> np.ndarray:
-        """One of ``Network``'s outputs with dropout off. Each distinct token sequence is run once."""
+        """One of ``ForwardPass``'s outputs with dropout off. Each distinct token sequence is run once."""
         tokens = self.tokenize(texts)
         if not len(tokens):
             raise CfinvError("there are no texts to score")

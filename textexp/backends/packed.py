@@ -7,12 +7,12 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from textexp.backends.architectures import Architecture, Layer
 from textexp.backends.dropout import add_dropped, dropped, is_windowed
-from textexp.backends.micro_batches import Piece
+from textexp.backends.micro_batches import MicroBatch
 
 
 # cuDNN's kernel is left out: it is planned anew for each shape, and blocks come in many.
 @sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
-def encode(architecture: Architecture, piece: Piece, read: Tensor) -> tuple[list[Tensor], Tensor]:
+def encode(architecture: Architecture, piece: MicroBatch, read: Tensor) -> tuple[list[Tensor], Tensor]:
     """The (tokens, hidden) input of each layer, and the last layer's output at the tokens ``read``."""
     *earlier, last = architecture.layers
     states = [_embed(architecture, piece)]
@@ -24,7 +24,7 @@ def encode(architecture: Architecture, piece: Piece, read: Tensor) -> tuple[list
     return states, _after_attention(last, context, chosen)
 
 
-def _embed(architecture: Architecture, piece: Piece) -> Tensor:
+def _embed(architecture: Architecture, piece: MicroBatch) -> Tensor:
     embeddings = architecture.embeddings
     summed = embeddings.word_embeddings(piece.ids)
     if hasattr(embeddings, "token_type_embeddings"):
@@ -41,7 +41,7 @@ def _positions(embeddings: torch.nn.Module, ids: Tensor) -> Tensor:
     return torch.arange(ids.shape[1], device=ids.device).expand_as(ids)
 
 
-def _attend(layer: Layer, heads: int, piece: Piece, states: Tensor) -> Tensor:
+def _attend(layer: Layer, heads: int, piece: MicroBatch, states: Tensor) -> Tensor:
     projected = [
         piece.blocks(linear(states).unflatten(1, (heads, -1)))
         for linear in (layer.query, layer.key, layer.value)
@@ -61,7 +61,7 @@ def _attend(layer: Layer, heads: int, piece: Piece, states: Tensor) -> Tensor:
     return _joined(contexts)
 
 
-def _attend_from(chosen: Tensor, layer: Layer, heads: int, piece: Piece, states: Tensor) -> Tensor:
+def _attend_from(chosen: Tensor, layer: Layer, heads: int, piece: MicroBatch, states: Tensor) -> Tensor:
     """Attention from one token of each sequence, without forming any keys or values.
 
     For a head with query q, q . (K x + b) is (K'q) . x plus a constant that softmax ignores, and the sum of

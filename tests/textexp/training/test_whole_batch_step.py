@@ -4,9 +4,9 @@ import torch
 from estimators.kernel.penalties import penalty
 from textexp.backends.micro_batches import Layout
 from textexp.backends.models import TextModel
-from textexp.training.loop.optimiser import Learner
+from textexp.training.loop.optimiser import ScheduledOptimiser
 from textexp.training.loop.processes import Processes
-from textexp.training.loop.step import WholeBatch
+from textexp.training.loop.step import BatchGradient
 from textexp.training.loop.vocabulary import used_rows_only
 from textexp.training.recipe import Recipe
 
@@ -34,7 +34,7 @@ def test_the_gradient_is_that_of_the_uncut_batch(kind, retained, fixed, toy_mode
     expected_loss.backward()
     expected = gradients(model)
     text_model = TextModel(model, tokenizer)
-    step = WholeBatch(text_model.network, ALONE, Layout(200, 8, 48, fixed), retained)
+    step = BatchGradient(text_model.network, ALONE, Layout(200, 8, 48, fixed), retained)
     value = step.backward(text_model.tokenize(pairs), ["logits"], loss, seed=0)
     torch.testing.assert_close(value, expected_loss)
     torch.testing.assert_close(gradients(model), expected, atol=1e-5, rtol=1e-3)
@@ -45,7 +45,7 @@ def test_replay_with_dropout_equals_one_retained_graph(kind, toy_model, tokenize
     model = toy_model(kind, hidden_dropout_prob=0.2, attention_probs_dropout_prob=0.2).train()
     text_model = TextModel(model, tokenizer)
     tokens, wanted = text_model.tokenize(pairs), ["logits", "mean"]
-    step = WholeBatch(text_model.network, ALONE, Layout(200, 8, 48), retained_tokens=0)
+    step = BatchGradient(text_model.network, ALONE, Layout(200, 8, 48), retained_tokens=0)
     pieces = step.pieces(tokens)
     assert len(pieces) > 4
     parts = [step.forward(piece, wanted, 7, index) for index, piece in enumerate(pieces)]
@@ -63,7 +63,7 @@ def test_a_batch_that_fits_is_run_once(retained, replayed, toy_model, tokenizer,
     text_model = TextModel(toy_model(), tokenizer)
     calls = []
     text_model.model.classifier.register_forward_hook(lambda _, inputs, logits: calls.append(len(logits)))
-    step = WholeBatch(text_model.network, ALONE, Layout(200, 8, 48), retained)
+    step = BatchGradient(text_model.network, ALONE, Layout(200, 8, 48), retained)
     step.backward(text_model.tokenize(pairs), ["logits"], loss, seed=0)
     assert sum(calls) > 80 if replayed else sum(calls) == 48
 
@@ -84,7 +84,7 @@ def test_steps_on_the_used_rows_equal_a_plain_loop(kind, optimizer, toy_model, t
     with used_rows_only(text_model.network, text_model.tokenize(pairs)) as tokens:
         assert ours.get_input_embeddings().num_embeddings < len(tokenizer)
         recipe = Recipe(optimizer=optimizer, learning_rate=0.01, schedule="constant")
-        learner = Learner(text_model, recipe, ALONE, steps=3, seed=0)
+        learner = ScheduledOptimiser(text_model, recipe, ALONE, steps=3, seed=0)
         for _ in range(3):
             learner.step(tokens, ["logits"], loss)
     torch.testing.assert_close(
@@ -97,7 +97,7 @@ def test_bfloat16_gives_nearly_the_same_gradient(toy_model, tokenizer, pairs):
     text_model = TextModel(toy_model(), tokenizer)
     found = []
     for bfloat16 in (False, True):
-        step = WholeBatch(text_model.network, ALONE, Layout(400, 8, 48), 0, bfloat16)
+        step = BatchGradient(text_model.network, ALONE, Layout(400, 8, 48), 0, bfloat16)
         step.backward(text_model.tokenize(pairs), ["logits", "mean"], loss, seed=0)
         found.append(torch.nn.utils.parameters_to_vector(gradients(text_model.model)))
     assert 1e-4 < (found[1] - found[0]).norm() / found[0].norm() < 0.1

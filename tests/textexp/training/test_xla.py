@@ -9,7 +9,7 @@ import torch
 from estimators.mitigation.methods import METHODS
 from textexp.backends.models import TextModel
 from textexp.training.loop.fitting import batch_loss
-from textexp.training.loop.optimiser import Learner
+from textexp.training.loop.optimiser import ScheduledOptimiser
 from textexp.training.loop.processes import Processes
 from textexp.training.methods import Examples
 from textexp.training.recipe import Recipe
@@ -35,7 +35,10 @@ def steps(model, corpus, device, method, recipe):
     processes = Processes.join(device)
     model = TextModel(model.model.to(processes.device), model.tokenizer)
     examples = Examples(model.tokenize(corpus[0]), *corpus[1:], np.ones(2000))
-    learner, objective = Learner(model, recipe, processes, 30, seed=0), METHODS[method].objective(0.5, 3, 2)
+    learner, objective = (
+        ScheduledOptimiser(model, recipe, processes, 30, seed=0),
+        METHODS[method].objective(0.5, 3, 2),
+    )
     for step in range(30):
         batch = np.random.default_rng(step).choice(2000, 150, replace=False)
         yield learner.step(
@@ -80,7 +83,7 @@ def test_steps_equal_the_cpus(corpus, toy_model, tokenizer):
 def test_a_piece_is_replayed_with_its_dropout(corpus, toy_model, tokenizer):
     processes = Processes.join("xla")
     model = TextModel(toy_model().train().to(processes.device), tokenizer)
-    step = Learner(model, FLOAT32, processes, 1, seed=0).whole_batch
+    step = ScheduledOptimiser(model, FLOAT32, processes, 1, seed=0).whole_batch
     piece = step.pieces(model.tokenize(corpus[0][:20]))[0]
     logits = []
     for seed, retain in [(0, False), (0, True), (1, True)]:

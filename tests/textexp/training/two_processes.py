@@ -13,7 +13,7 @@ from estimators.sweeps.result import Sweep
 from textexp.backends.micro_batches import Layout
 from textexp.training.hf_trainer import PenalisedTrainer
 from textexp.training.loop.processes import Processes, is_first
-from textexp.training.loop.step import WholeBatch
+from textexp.training.loop.step import BatchGradient
 from textexp.training.sweeping import text_sweep
 
 
@@ -23,7 +23,7 @@ def gradient(model, texts, y, z, processes):
         return torch.nn.functional.nll_loss(scores, y) + 50 * penalty(scores, z, y, 1.0)
 
     model.model.zero_grad()
-    WholeBatch(model.network, processes, Layout(200, 8, 48), 0).backward(
+    BatchGradient(model.network, processes, Layout(200, 8, 48), 0).backward(
         model.tokenize(texts), ["logits"], loss, 0
     )
     parts = [parameter.grad for parameter in model.model.parameters() if parameter.grad is not None]

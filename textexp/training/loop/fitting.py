@@ -22,7 +22,7 @@ from textexp.backends.models import TextModel
 from textexp.backends.tokens import Tokens
 from textexp.training.checkpoint import Start
 from textexp.training.loop.batches import Batches
-from textexp.training.loop.optimiser import Learner
+from textexp.training.loop.optimiser import ScheduledOptimiser
 from textexp.training.loop.processes import Processes
 from textexp.training.loop.vocabulary import used_rows_only
 from textexp.training.methods import Examples, TextMethod
@@ -128,7 +128,7 @@ class Fitter:
         if batches.size < processes.count:
             raise CfinvError(f"a batch of {batches.size} rows is too few for {processes.count} processes")
         examples = replace(examples, weights=examples.weights * batches.weights)
-        learner = Learner(model, recipe, processes, len(batches) * recipe.epochs, run.seed)
+        learner = ScheduledOptimiser(model, recipe, processes, len(batches) * recipe.epochs, run.seed)
         stopping = _EarlyStopping(recipe.patience, learner.parameters) if recipe.patience else None
         model.model.train()
         total = None if stopping else learner.steps

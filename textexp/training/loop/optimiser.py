@@ -11,11 +11,11 @@ from textexp.backends.forward import Outputs
 from textexp.backends.models import TextModel
 from textexp.backends.tokens import Tokens
 from textexp.training.loop.processes import Processes
-from textexp.training.loop.step import WholeBatch
+from textexp.training.loop.step import BatchGradient
 from textexp.training.recipe import Recipe
 
 
-class Learner:
+class ScheduledOptimiser:
     """Holds the optimiser of ``model``, which is already on the device. The schedule spans ``steps``."""
 
     def __init__(self, model: TextModel, recipe: Recipe, processes: Processes, steps: int, seed: int) -> None:
@@ -54,7 +54,7 @@ class Learner:
         return value
 
 
-def _whole_batch(model: TextModel, recipe: Recipe, processes: Processes) -> WholeBatch:
+def _whole_batch(model: TextModel, recipe: Recipe, processes: Processes) -> BatchGradient:
     device, config = processes.device, model.model.config
     bfloat16 = precision_on(device, recipe.precision) == "bfloat16"
     # A generous count of what a token leaves in each layer's graph: hidden vectors and rows of attention.
@@ -68,4 +68,4 @@ def _whole_batch(model: TextModel, recipe: Recipe, processes: Processes) -> Whol
         card = processes.share * torch.cuda.get_device_properties(device).total_memory
         layout = replace(layout, tokens=min(layout.tokens, max(1, int(card / 3 / bytes_per_token))))
     fitting = (int(processes.share * spare_bytes(device)) - state) // bytes_per_token
-    return WholeBatch(model.network, processes, layout, max(0, fitting - layout.tokens), bfloat16)
+    return BatchGradient(model.network, processes, layout, max(0, fitting - layout.tokens), bfloat16)

@@ -13,17 +13,17 @@ import torch
 from torch import Tensor
 
 from textexp.backends.devices import launch, seed_dropout
-from textexp.backends.forward import Network, Outputs
-from textexp.backends.micro_batches import Layout, Piece, cut
+from textexp.backends.forward import ForwardPass, Outputs
+from textexp.backends.micro_batches import Layout, MicroBatch, cut
 from textexp.backends.tokens import Tokens
 from textexp.training.loop.processes import Processes
 
 
 @dataclass(frozen=True)
-class WholeBatch:
+class BatchGradient:
     """``retained_tokens`` is how many tokens' graphs fit in memory beside the piece being run."""
 
-    network: Network
+    network: ForwardPass
     processes: Processes
     layout: Layout
     retained_tokens: int
@@ -70,12 +70,12 @@ class WholeBatch:
             launch(self.processes.device)
         return value.detach()
 
-    def pieces(self, tokens: Tokens) -> list[Piece]:
+    def pieces(self, tokens: Tokens) -> list[MicroBatch]:
         """This process's share. Rows are dealt in order of length, so that all have as much to do."""
         mine = np.argsort(-tokens.lengths, kind="stable")[self.processes.index :: self.processes.count]
         return list(cut(tokens, self.layout, self.processes.device, mine))
 
-    def forward(self, piece: Piece, wanted: Collection[str], seed: int, index: int) -> Outputs:
+    def forward(self, piece: MicroBatch, wanted: Collection[str], seed: int, index: int) -> Outputs:
         """The same ``seed`` and ``index`` give the same dropout."""
         device = self.processes.device
         seed_dropout(

@@ -12,12 +12,12 @@ import numpy as np
 import torch
 from torch import nn
 
-from textexp.backends.forward import Network
+from textexp.backends.forward import ForwardPass
 from textexp.backends.tokens import Tokens
 
 
 @contextmanager
-def used_rows_only(network: Network, tokens: Tokens) -> Iterator[Tokens]:
+def used_rows_only(network: ForwardPass, tokens: Tokens) -> Iterator[Tokens]:
     """Within the block the model has a smaller table, and the tokens yielded are numbered for it."""
     table = network.model.get_input_embeddings()
     if network.architecture is None or type(table) is not nn.Embedding or not table.weight.requires_grad:
