@@ -6,7 +6,8 @@ from fractions import Fraction
 
 import scm
 from benchmarks.timing import best_seconds, print_table
-from scm.theory.search.generation import design_for, random_draft
+from scm.exact.plans import plans_of
+from scm.theory.search.generation import design_for, random_candidate
 from tests.reference import Theory
 
 TINY_MODELS = 30
@@ -38,7 +39,7 @@ def large_model(statement):
 def ours(statement, cases):
     verdicts = []
     for model, family in cases:
-        model.plans.clear()
+        plans_of(model.mechanisms).clear()
         verdicts.append(statement.judge(scm.Problem(model, family=family)).verdict in ("verified", "trivial"))
     return verdicts
 
@@ -69,9 +70,9 @@ if __name__ == "__main__":
     for name, statement in scm.THEOREMS.items():
         tiny = []
         while len(tiny) < TINY_MODELS:
-            draft = random_draft(design_for(statement, choose), choose)
-            if math.prod(map(len, draft.noise.values())) <= 64:
-                tiny.append((draft.model(), draft.family))
+            candidate = random_candidate(design_for(statement, choose), choose)
+            if math.prod(map(len, candidate.noise.values())) <= 64:
+                tiny.append((candidate.model(), candidate.family))
         rows.append((name, *rates(statement, tiny, 5), *rates(statement, [large_model(name)], 1)))
     columns = [
         "Statement",

@@ -10,7 +10,7 @@ from cfinv.report.results import Result
 from cfinv.structure import Structure
 
 if TYPE_CHECKING:
-    from scm.core.model import SCM
+    from scm.model import SCM
 
 
 class NotPassed(Exception):

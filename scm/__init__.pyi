@@ -1,7 +1,6 @@
 from .core.equations import Array as Array
 from .core.equations import Invertible as Invertible
 from .core.equations import Table as Table
-from .core.model import SCM as SCM
 from .core.roles import Roles as Roles
 from .core.values import at as at
 from .exact.queries import Query as Query
@@ -10,8 +9,9 @@ from .examples.catalogue import example_names as example_names
 from .examples.paper_graphs import continuous_figure1 as continuous_figure1
 from .examples.paper_graphs import figure1 as figure1
 from .io.drawing import plot_graph as plot_graph
-from .io.model_files import load as load
-from .io.model_files import loads as loads
+from .model import SCM as SCM
+from .model import load as load
+from .model import loads as loads
 from .montecarlo.sampling import Sample as Sample
 from .queries.abduction import Counterfactual as Counterfactual
 from .queries.abduction import counterfactual as counterfactual

@@ -7,9 +7,9 @@ from typing import Any
 from hypothesis import strategies as st
 
 from scm.core.equations import Table
-from scm.core.model import SCM
+from scm.model import SCM
 from scm.theory.problem import Problem
-from scm.theory.search.generation import Choose, Design, design_for, random_draft
+from scm.theory.search.generation import Choose, GeneratorSettings, design_for, random_candidate
 from scm.theory.statements import Statement, as_statement
 
 
@@ -24,15 +24,15 @@ def models(draw: st.DrawFn, graph: str | None = None, **design: Any) -> SCM:
     ``confounded`` and ``selected`` may be True or False, and are otherwise drawn. ``purely_spurious``,
     ``z_uninformative``, ``additive`` and ``positive`` (every (y, z) occurs) may be required with True.
     """
-    return random_draft(Design(graph, **design), _chooser(draw)).model()
+    return random_candidate(GeneratorSettings(graph, **design), _chooser(draw)).model()
 
 
 @st.composite
 def problems(draw: st.DrawFn, statement: Statement | str, *, loss: str = "squared") -> Problem:
     """Problems that meet the built-in hypotheses of ``statement``."""
     choose = _chooser(draw)
-    draft = random_draft(design_for(as_statement(statement), choose), choose)
-    return Problem(draft.model(), family=draft.family, loss=loss)
+    candidate = random_candidate(design_for(as_statement(statement), choose), choose)
+    return Problem(candidate.model(), family=candidate.family, loss=loss)
 
 
 @st.composite

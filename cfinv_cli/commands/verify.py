@@ -10,7 +10,7 @@ from cfinv_cli.options import Json, Loss, LossOption, Report, given
 from cfinv_cli.output import emit
 
 
-class Family(StrEnum):
+class FamilyChoice(StrEnum):
     SELECTION = "selection"
     CONFOUNDING = "confounding"
 
@@ -23,7 +23,8 @@ def verify(
         ),
     ] = None,
     family: Annotated[
-        Family | None, typer.Option(help="How target domains differ. By default it follows from the model.")
+        FamilyChoice | None,
+        typer.Option(help="How target domains differ. By default it follows from the model."),
     ] = None,
     loss: LossOption = Loss.SQUARED,
     conjecture: Annotated[

@@ -11,7 +11,7 @@ from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View
 from estimators.independence.testing import signature_test
 from scm.core.graphs import selected_nodes
-from scm.core.model import SCM
+from scm.model import SCM
 from scm.theory.shape import Shape
 
 if TYPE_CHECKING:

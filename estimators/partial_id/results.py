@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-    from scm.core.model import SCM
+    from scm.model import SCM
 
 _ENDS = ("lower", "upper")
 

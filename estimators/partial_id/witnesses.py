@@ -10,8 +10,8 @@ from estimators.partial_id.data.study import Study
 from estimators.partial_id.linear.programs import Extreme
 from estimators.partial_id.linear.response_functions import Responses
 from scm.core.equations import Table
-from scm.core.model import SCM
 from scm.core.values import value_from_text
+from scm.model import SCM
 
 
 def witness(study: Study, types: Responses, extreme: Extreme) -> SCM:

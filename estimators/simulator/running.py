@@ -19,8 +19,8 @@ from estimators.sweeps.runs import BASELINE, Run, Strengths, Trained, plan
 from estimators.tabular.batches import TrainingSet
 from estimators.tabular.grid import fit_grid
 from estimators.tabular.networks import Network
-from scm.core.model import SCM
 from scm.examples.catalogue import example
+from scm.model import SCM
 
 MOST_RUNS = 2_000
 MOST_NUMBERS = 200_000_000

@@ -8,7 +8,7 @@ from typing import Any
 from cfinv.structure import Structure
 from estimators.simulator.units import Encoding, Population
 from estimators.sweeps.metrics import Evaluation
-from scm.core.model import SCM
+from scm.model import SCM
 from scm.theory.problem import Problem
 from scm.theory.shape import Shape
 

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from cfinv.errors import CfinvError, LimitError
-from scm.core.model import SCM
 from scm.core.values import Value, Variable, as_array, as_value, at, in_order
+from scm.model import SCM
 
 MOST_VALUES = 20  # of Y, and of Z
 MOST_FEATURES = 1_000

@@ -2,17 +2,14 @@
 
 import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import networkx as nx
 
 from cfinv.errors import CfinvError, unknown
-
-if TYPE_CHECKING:
-    from scm.core.model import SCM
+from scm.core.model import CausalModel
 
 
-def causal_graph(model: "SCM") -> nx.DiGraph:
+def causal_graph(model: CausalModel) -> nx.DiGraph:
     """Nodes carry ``noise``; the one that stands for selection carries ``selected``."""
     graph = nx.DiGraph()
     graph.add_nodes_from((name, {"noise": name in model.noise}) for name in model.order)

@@ -61,6 +61,12 @@ class Mechanism:
         return self.table.size + sum([part.rows for part in self.inputs if isinstance(part, Mechanism)])
 
 
+class Mechanisms(dict[str, Mechanism]):
+    """A model's tables. Models that differ only in probabilities share the one object, so it keys caches."""
+
+    __eq__, __hash__ = object.__eq__, object.__hash__  # type: ignore[assignment]
+
+
 def code_type(size: int) -> type:
     """The integer type that holds codes below ``size``."""
     return np.uint8 if size <= 256 else np.uint32

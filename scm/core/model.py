@@ -1,45 +1,25 @@
-"""The one model object."""
+"""What a structural causal model is made of."""
 
 import copy
 import dataclasses
-import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 from cfinv.errors import CfinvError, LimitError, located, unknown
 from scm.core.equations import Equation, as_equation
-from scm.core.lookup_tables import MOST_ROWS, Mechanism
+from scm.core.lookup_tables import MOST_ROWS, Mechanisms
 from scm.core.noise import FiniteNoise, as_noise, as_rational, is_symbolic, rational_noise
 from scm.core.roles import Roles, as_roles, selection_table
-from scm.core.values import Value, Variable, as_value
-from scm.exact.queries import Event, Query, distribution
-
-if TYPE_CHECKING:
-    import networkx as nx
-    from matplotlib.figure import Figure
-
-    from scm.montecarlo.sampling import Sample
+from scm.core.values import Value, as_value
 
 MOST_VARIABLES = 50_000
 MOST_ROWS_IN_ALL = 4 * MOST_ROWS
 _UNCHANGED: Any = object()
 
 
-class SCM:
-    """A structural causal model: independent noise and deterministic equations.
-
-    A counterfactual is the same noise under another intervention. Calling the model runs it as a Pyro
-    program. Queries, samples and d-separation describe the units that selection keeps, unless
-    ``selected=False``.
-
-    Args:
-        noise: for each name, a list of probabilities (entry k is that of the value k), a mapping from
-            values to probabilities, or a Pyro distribution.
-        equations: for each name, an expression, a ``Table``, or a function whose parameters name its
-            parents. A function gets plain values if all its parents are finite, and tensors otherwise.
-        roles: a ``Roles``, or a mapping with its keys.
-    """
+class CausalModel:
+    """Noise, equations and roles, checked and tabulated. Engines read this, and ``SCM`` joins them to it."""
 
     def __init__(
         self,
@@ -58,10 +38,8 @@ class SCM:
         self.order = _causal_order(self._noise, self._equations)
         #: The values of each finite variable, and the tables of those that are not noise.
         self.domains = {name: law.values for name, law in self._noise.items() if isinstance(law, FiniteNoise)}
-        self.mechanisms: dict[str, Mechanism] = {}
+        self.mechanisms = Mechanisms()
         self._tabulate()
-        #: Elimination plans, shared by models that differ only in probabilities.
-        self.plans: dict[Any, Any] = {}
         self._set_roles(roles)
 
     def _tabulate(self) -> None:
@@ -147,7 +125,7 @@ class SCM:
         noise: Mapping[str, Any] | None = None,
         equations: Mapping[str, Any] | None = None,
         selection: Any = _UNCHANGED,
-    ) -> "SCM":
+    ) -> Self:
         """A copy with some noise or equations replaced or added, or another selection (None for none).
 
         A list of probabilities for existing noise of the same length keeps its values.
@@ -176,9 +154,9 @@ class SCM:
             return model
         kept_noise = {name: law for name, law in self._noise.items() if name not in (equations or {})}
         kept_equations = {name: equation for name, equation in self._equations.items() if name not in laws}
-        return SCM(kept_noise | laws, {**kept_equations, **(equations or {})}, roles)
+        return type(self)(kept_noise | laws, {**kept_equations, **(equations or {})}, roles)
 
-    def rational(self) -> "SCM":
+    def rational(self) -> Self:
         """The same model with each float replaced by the simple fraction that it stands for."""
         model = copy.copy(self)
         model._noise = {
@@ -188,79 +166,6 @@ class SCM:
         if self.selection:
             model.selection = {cell: as_rational(chance) for cell, chance in self.selection.items()}
         return model
-
-    def query(self, event: Event, given: Event | None = None, *, selected: bool = True) -> Query:
-        """Plan P(event | given) once, to call it with many sets of probabilities."""
-        return Query(self, event, given, selected)
-
-    def probability(self, event: Event, given: Event | None = None, *, selected: bool = True) -> Any:
-        """P(event | given), across any number of worlds: ``"Y(X=1) == 1 and Y(X=0) == 0"``.
-
-        An event is an expression, or a mapping from variables (names, or ``scm.at``) to values. The
-        answer is a Fraction, a float or a sympy expression, as the model's probabilities are.
-        """
-        return self.query(event, given, selected=selected)()
-
-    def distribution(
-        self, variables: Sequence[str | Variable], given: Event | None = None, *, selected: bool = True
-    ) -> dict[tuple[Value, ...], Any]:
-        """The joint law of ``variables`` given the evidence. Outcomes of probability 0 are left out."""
-        return distribution(self, variables, given, selected)
-
-    def sample(
-        self,
-        n: int,
-        *,
-        worlds: Sequence[Mapping[str, Any]] = (),
-        variables: Sequence[str] | None = None,
-        seed: int = 0,
-        selected: bool = True,
-    ) -> "Sample":
-        """``n`` units, each in the factual world and, with the same noise, under each of ``worlds``.
-
-        The sample holds ``variables``; by default, all of them with the noise.
-        """
-        from scm.montecarlo.sampling import sample
-
-        return sample(self, n, worlds, list(self.order) if variables is None else variables, seed, selected)
-
-    def __call__(self, *, selected: bool = False) -> dict[str, Any]:
-        """Run as a Pyro program, with one site for each variable. ``selected`` adds selection as a factor."""
-        from scm.montecarlo.pyro_program import run
-
-        return run(self, selected)
-
-    @property
-    def graph(self) -> "nx.DiGraph":
-        """The causal graph, with its noise. Selection is a child of Y and Z, marked ``selected``."""
-        from scm.core.graphs import causal_graph
-
-        return causal_graph(self)
-
-    def d_separated(
-        self,
-        first: str | Iterable[str],
-        second: str | Iterable[str],
-        given: str | Iterable[str] = (),
-        *,
-        selected: bool = True,
-    ) -> bool:
-        """Whether the graph implies that ``first`` is independent of ``second`` given ``given``."""
-        from scm.core.graphs import d_separated
-
-        return d_separated(self.graph, first, second, given, selected)
-
-    def plot(self) -> "Figure":
-        """The causal graph."""
-        from scm.io.drawing import plot_graph
-
-        return plot_graph(self)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a model file: JSON if the name ends in .json, otherwise TOML. Functions become tables."""
-        from scm.io.model_files import save
-
-        save(self, path)
 
     def __repr__(self) -> str:
         return f"SCM(noise={list(self._noise)}, equations={self._equations}, roles={self.roles})"

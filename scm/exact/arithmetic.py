@@ -3,17 +3,15 @@
 import math
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cfinv.errors import CfinvError, unknown
+from scm.core.model import CausalModel
 from scm.core.noise import FLOAT_TOLERANCE, FiniteNoise, is_symbolic
 from scm.core.values import Value
-from scm.exact.plans import ONE, SELECTION, Plan, Step
-
-if TYPE_CHECKING:
-    from scm.core.model import SCM
+from scm.exact.plans import ONE, SELECTION, Plan, SumProduct
 
 _CELLS_IN_CACHE = 2**16
 _SMALLEST_SAFE_FLOAT = 1e-250
@@ -39,27 +37,27 @@ def answer(numerator: Any, denominator: Any, inexact: bool = False) -> Any:
     return value.to_sympy() if hasattr(value, "to_sympy") else float(value) if inexact else value
 
 
-def _laws(plan: Plan, model: "SCM") -> list[FiniteNoise]:
+def _laws(plan: Plan, model: CausalModel) -> list[FiniteNoise]:
     others = {SELECTION: FiniteNoise((), tuple((model.selection or {}).values())), ONE: FiniteNoise((), (1,))}
     noise = model.noise
     return [others[source] if source in others else noise[source] for source in plan.sources]
 
 
-def _add_exact(product: np.ndarray, step: Step) -> np.ndarray:
+def _add_exact(product: np.ndarray, step: SumProduct) -> np.ndarray:
     total = np.zeros(step.size, dtype=product.dtype)
     np.add.at(total, step.groups, product)
     return total
 
 
-def _add_floats(product: np.ndarray, step: Step) -> np.ndarray:
+def _add_floats(product: np.ndarray, step: SumProduct) -> np.ndarray:
     return np.bincount(step.groups, product, step.size)
 
 
-def _add_batches(product: np.ndarray, step: Step) -> np.ndarray:
+def _add_batches(product: np.ndarray, step: SumProduct) -> np.ndarray:
     return step.matrix @ product
 
 
-def weights(plan: Plan, model: "SCM") -> Weights:
+def weights(plan: Plan, model: CausalModel) -> Weights:
     """Run ``plan`` on the model's own probabilities, in the arithmetic that they call for."""
     blocks = [law.probabilities for law in _laws(plan, model)]
     flat = [probability for block in blocks for probability in block]
@@ -89,7 +87,7 @@ def _rational_weights(plan: Plan, blocks: Sequence[Sequence[Any]]) -> Weights:
     return Weights(plan.run(flat, _add_exact)[-1].tolist(), scale)
 
 
-def float_weights(plan: Plan, model: "SCM", noise: Mapping[str, np.ndarray]) -> np.ndarray:
+def float_weights(plan: Plan, model: CausalModel, noise: Mapping[str, np.ndarray]) -> np.ndarray:
     """The weights with some noise's probabilities replaced by arrays of shape (..., values).
 
     The result has shape (outcomes, ...).
@@ -134,11 +132,11 @@ def _checked(plan: Plan, flat: np.ndarray) -> np.ndarray:
     return flat
 
 
-def tensor_weights(plan: Plan, model: "SCM", noise: Mapping[str, Any]) -> Any:
+def tensor_weights(plan: Plan, model: CausalModel, noise: Mapping[str, Any]) -> Any:
     """The weights as a differentiable function of some noise's probabilities, given as float64 tensors."""
     import torch
 
-    def add(product: Any, step: Step) -> Any:
+    def add(product: Any, step: SumProduct) -> Any:
         return product.new_zeros(step.size).index_add(0, torch.from_numpy(step.groups), product)
 
     laws = zip(plan.sources, _laws(plan, model), strict=True)
@@ -146,18 +144,18 @@ def tensor_weights(plan: Plan, model: "SCM", noise: Mapping[str, Any]) -> Any:
     return plan.run(flat, add)[-1]
 
 
-def _possible_buffers(plan: Plan, model: "SCM", keep: bool) -> list[np.ndarray]:
+def _possible_buffers(plan: Plan, model: CausalModel, keep: bool) -> list[np.ndarray]:
     flat = np.array([probability != 0 for law in _laws(plan, model) for probability in law.probabilities])
     return plan.run(flat, lambda product, step: _add_floats(product, step) > 0, keep)
 
 
-def support(plan: Plan, model: "SCM") -> list[tuple[Value, ...]]:
+def support(plan: Plan, model: CausalModel) -> list[tuple[Value, ...]]:
     """The outcomes of positive probability. A symbol counts as positive."""
     possible = _possible_buffers(plan, model, keep=False)[-1].tolist()
     return [outcome for outcome, positive in zip(plan.outcomes, possible, strict=True) if positive]
 
 
-def unit(plan: Plan, model: "SCM", outcome: tuple[Value, ...]) -> dict[str, Value]:
+def unit(plan: Plan, model: CausalModel, outcome: tuple[Value, ...]) -> dict[str, Value]:
     """Noise values, of positive probability, that give a possible ``outcome``. Other noise is irrelevant."""
     buffers = _possible_buffers(plan, model, keep=True)
     found = {}

@@ -4,21 +4,20 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from cfinv.errors import LimitError
+from scm.core.caching import once_per_object
 from scm.core.expressions import Constant, Operation, Term
 from scm.core.interpreter import number
-from scm.core.lookup_tables import Mechanism, code_type, tabulate_term
+from scm.core.lookup_tables import Mechanism, Mechanisms, code_type, tabulate_term
+from scm.core.model import CausalModel
 from scm.core.values import Value, Variable
 from scm.exact.ordering import join_order
 from scm.exact.relations import MOST_JOIN_ROWS, Gather, Relation, group_rows, join
 from scm.exact.twin import Fixed, Twin
-
-if TYPE_CHECKING:
-    from scm.core.model import SCM
 
 MOST_PLAN_ROWS = 4 * MOST_JOIN_ROWS
 _MOST_KEPT_PLANS = 32
@@ -28,7 +27,7 @@ _FEW_ROWS, _FEW_GATHERS = 64, 4
 
 
 @dataclass(eq=False)
-class Step:
+class SumProduct:
     """Multiply the gathered entries row by row, and add the rows of each group."""
 
     gathers: list[Gather]
@@ -49,19 +48,19 @@ class Plan:
     """Computes P(outcome and evidence) for each outcome that the tables allow.
 
     Buffer 0 holds the probabilities of ``sources`` end to end.
-    Step i writes buffer i + 1, and the last buffer has one entry for each of ``outcomes``.
+    SumProduct i writes buffer i + 1, and the last buffer has one entry for each of ``outcomes``.
     """
 
     sources: tuple[str, ...]
     sizes: tuple[int, ...]
-    steps: tuple[Step, ...]
+    steps: tuple[SumProduct, ...]
     outcomes: list[tuple[Value, ...]]
 
     @cached_property
     def starts(self) -> np.ndarray:
         return np.cumsum([0, *self.sizes])[:-1]
 
-    def run(self, probabilities: Any, add: Callable[[Any, Step], Any], keep: bool = False) -> list[Any]:
+    def run(self, probabilities: Any, add: Callable[[Any, SumProduct], Any], keep: bool = False) -> list[Any]:
         """The buffers; unless ``keep``, only the last survives. Any numbers that add and multiply will do."""
         buffers = [probabilities]
         for step in self.steps:
@@ -84,25 +83,28 @@ class _Factor:
 
 
 _USED_UP = _Factor((), np.empty(0))
+#: The plans made so far from a model's tables.
+plans_of: Callable[[Mechanisms], dict[object, Plan]] = once_per_object(lambda _: {})
 
 
-def plan(model: "SCM", variables: Sequence[Variable], evidence: Sequence[Term], selected: bool) -> Plan:
+def plan(model: CausalModel, variables: Sequence[Variable], evidence: Sequence[Term], selected: bool) -> Plan:
     """The plan for the joint law of ``variables`` where every term of ``evidence`` is true."""
     selected = selected and model.selection is not None
     key = (tuple(variables), tuple(evidence), selected)
-    if key not in model.plans:
-        if len(model.plans) >= _MOST_KEPT_PLANS:
-            del model.plans[next(iter(model.plans))]
-        model.plans[key] = _Planner(model).plan(variables, evidence, selected)
-    return model.plans[key]
+    plans = plans_of(model.mechanisms)
+    if key not in plans:
+        if len(plans) >= _MOST_KEPT_PLANS:
+            del plans[next(iter(plans))]
+        plans[key] = _Planner(model).plan(variables, evidence, selected)
+    return plans[key]
 
 
 class _Planner:
-    def __init__(self, model: "SCM") -> None:
+    def __init__(self, model: CausalModel) -> None:
         self.model = model
         self.twin = Twin(model)
         self.sources: dict[str, int] = {}
-        self.steps: list[Step] = []
+        self.steps: list[SumProduct] = []
         self.entries = self.stored_rows = 0
 
     def plan(self, variables: Sequence[Variable], evidence: Sequence[Term], selected: bool) -> Plan:
@@ -224,6 +226,6 @@ class _Planner:
             )
         representatives, groups = group_rows(relation, self.sizes)
         size = len(representatives)
-        self.steps.append(Step(relation.gathers, groups, size))
+        self.steps.append(SumProduct(relation.gathers, groups, size))
         columns = {node: column[representatives] for node, column in relation.columns.items()}
         return Relation(size, columns, [(len(self.steps), np.arange(size))])

@@ -2,24 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from cfinv.errors import CfinvError, located
 from scm.core.expressions import Constant, Operation, Term, conjuncts, parse
+from scm.core.model import CausalModel
 from scm.core.values import Value, Variable, as_value, assignment
 from scm.exact.arithmetic import Weights, answer, float_weights, support, weights
 from scm.exact.plans import Plan, plan
-
-if TYPE_CHECKING:
-    from scm.core.model import SCM
 
 #: An expression such as "Y(X=1) > Y(X=0)", or the value that each of some variables takes.
 Event: TypeAlias = str | Mapping[Any, Any]
 
 
-def as_variable(model: "SCM", variable: str | Variable) -> Variable:
+def as_variable(model: CausalModel, variable: str | Variable) -> Variable:
     """A variable from its name, from text such as "Y(X=1)", or from ``scm.at``."""
     if isinstance(variable, Variable):
         return variable
@@ -32,7 +30,7 @@ def as_variable(model: "SCM", variable: str | Variable) -> Variable:
     return Variable(variable)
 
 
-def event_terms(model: "SCM", event: Event | None) -> list[Term]:
+def event_terms(model: CausalModel, event: Event | None) -> list[Term]:
     """The conditions that together make up ``event``."""
     if event is None:
         return []
@@ -48,7 +46,7 @@ def describe(event: Event) -> str:
     return event if isinstance(event, str) else assignment(event, map(as_value, event.values()))
 
 
-def impossible(model: "SCM", given: Event | None, selected: bool) -> CfinvError:
+def impossible(model: CausalModel, given: Event | None, selected: bool) -> CfinvError:
     """The error for a condition of probability 0. It blames selection only if selection is at fault."""
     if selected and model.selection and not support(plan(model, (), (), True), model):
         return CfinvError(
@@ -64,7 +62,7 @@ def impossible(model: "SCM", given: Event | None, selected: bool) -> CfinvError:
 
 
 def joint_weights(
-    model: "SCM", variables: Sequence[str | Variable], given: Event | None, selected: bool
+    model: CausalModel, variables: Sequence[str | Variable], given: Event | None, selected: bool
 ) -> tuple[Plan, Weights]:
     """The plan and the unnormalised law of ``variables``; the evidence is checked to be possible."""
     joint = plan(
@@ -77,7 +75,7 @@ def joint_weights(
 
 
 def distribution(
-    model: "SCM", variables: Sequence[str | Variable], given: Event | None, selected: bool
+    model: CausalModel, variables: Sequence[str | Variable], given: Event | None, selected: bool
 ) -> dict[tuple[Value, ...], Any]:
     if isinstance(variables, str | Variable):
         raise CfinvError(f"give a list of variables, such as [{str(variables)!r}]")
@@ -93,7 +91,7 @@ def distribution(
 class Query:
     """P(event | given), planned once."""
 
-    def __init__(self, model: "SCM", event: Event, given: Event | None, selected: bool) -> None:
+    def __init__(self, model: CausalModel, event: Event, given: Event | None, selected: bool) -> None:
         self._model, self._given = model, given
         self._selected = selected and model.selection is not None
         evidence = event_terms(model, given)
@@ -111,7 +109,7 @@ class Query:
             return self._in_floats({name: np.asarray(probabilities) for name, probabilities in noise.items()})
         if noise:
             model = model.replace(noise=noise)
-            if model.plans is not self._model.plans:
+            if model.mechanisms is not self._model.mechanisms:
                 raise CfinvError("new probabilities must keep each noise variable's values")
         event = weights(self._event, model)
         evidence = weights(self._evidence, model) if self._evidence else Weights([1])

@@ -2,22 +2,19 @@
 
 import math
 import time
-import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import flint
 import sympy
 
 from cfinv.errors import LimitError
+from scm.core.caching import once_per_object
+from scm.core.model import CausalModel
 from scm.core.noise import FiniteNoise, as_rational
-
-if TYPE_CHECKING:
-    from scm.core.model import SCM
-
 
 MOST_TERM_PAIRS = 10**7
 _DEADLINE: ContextVar[float] = ContextVar("deadline", default=math.inf)
@@ -136,25 +133,17 @@ def _rational(number: Any) -> Any:
     return sympy.Rational(int(number.p), int(number.q))
 
 
-class _Field(NamedTuple):
-    one: RationalFunction
-    elements: dict[Any, RationalFunction]
-
-
-_FIELDS: "weakref.WeakKeyDictionary[SCM, _Field]" = weakref.WeakKeyDictionary()
-
-
-def in_model_field(model: "SCM", probabilities: Sequence[Any]) -> list[RationalFunction]:
+def in_model_field(model: CausalModel, probabilities: Sequence[Any]) -> list[RationalFunction]:
     """Some of a model's probabilities, in the one field that holds them all."""
-    if model not in _FIELDS:
-        _FIELDS[model] = _field(model)
-    one, elements = _FIELDS[model]
+    one, elements = _field(model)
     return [
         one * as_rational(p) if isinstance(p, int | float | Fraction) else elements[p] for p in probabilities
     ]
 
 
-def _field(model: "SCM") -> _Field:
+@once_per_object
+def _field(model: CausalModel) -> tuple[RationalFunction, dict[Any, RationalFunction]]:
+    """The field's 1, and its element for each of the model's formulas."""
     given = [p for law in model.noise.values() if isinstance(law, FiniteNoise) for p in law.probabilities]
     formulas = list(
         {p: None for p in [*given, *(model.selection or {}).values()] if isinstance(p, sympy.Expr)}
@@ -173,4 +162,4 @@ def _field(model: "SCM") -> _Field:
 
     elements = (RationalFunction(polynomial(r.numer), polynomial(r.denom), field.symbols) for r in ratios)
     one = RationalFunction(context.constant(1), context.constant(1), field.symbols)
-    return _Field(one, dict(zip(formulas, elements, strict=True)))
+    return one, dict(zip(formulas, elements, strict=True))

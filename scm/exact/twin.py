@@ -1,15 +1,13 @@
 """The twin network of a query: one copy of a variable for each world in which it can differ."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from scm.core.lookup_tables import Mechanism
+from scm.core.model import CausalModel
 from scm.core.values import Value, Variable
-
-if TYPE_CHECKING:
-    from scm.core.model import SCM
 
 
 @dataclass(slots=True)
@@ -35,7 +33,7 @@ class Twin:
     So whatever an intervention cannot reach is shared between worlds.
     """
 
-    def __init__(self, model: "SCM") -> None:
+    def __init__(self, model: CausalModel) -> None:
         self.model = model
         self.nodes: list[Node] = []
         self._by_content: dict[object, int] = {}

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from cfinv.errors import CfinvError, unknown
-from scm.core.model import SCM
 from scm.examples.paper_graphs import GRAPHS, bit, continuous_figure1, figure1
-from scm.io.model_files import load, loads
+from scm.model import SCM, load, loads
 
 
 def coin_bet(*, heads: Any = "1/2", bet_on_heads: Any = "1/2") -> SCM:

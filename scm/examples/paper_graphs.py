@@ -8,9 +8,9 @@ from typing import Any
 
 from cfinv.errors import unknown
 from scm.core.equations import Invertible
-from scm.core.model import SCM
 from scm.core.noise import as_probability
 from scm.core.roles import Roles
+from scm.model import SCM
 
 GRAPHS = ("anti-causal", "causal")
 _FAIR = (Fraction(1, 2), Fraction(1, 2))

@@ -9,15 +9,19 @@ import numpy as np
 
 from cfinv.report.plotting import BLUE, GREY, ORANGE, RED, SKY, plain, subplots
 from cfinv.structure import Structure
-from scm.core.graphs import selected_nodes
-from scm.core.model import SCM
+from scm.core.graphs import causal_graph, parse_edges, selected_nodes
+from scm.core.model import CausalModel
 from scm.core.roles import Roles
-from scm.examples.paper_graphs import figure1
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _COLUMN_WIDTH = 1.8
+_TYPICAL_EDGES = {
+    Structure.ANTI_CAUSAL: "U -> Y -> W, U -> Z -> A, Y -> B, Z -> B, Y -> S, Z -> S",
+    Structure.CAUSAL_CONFOUNDED: "U -> Y, U -> Z -> A, W -> Y, Z -> B -> Y",
+    Structure.CAUSAL_SELECTED: "W -> Y -> S, Z -> S, Z -> A",
+}
 _STYLES: dict[str, dict[str, Any]] = {
     "label": {"facecolor": "#FFFFFF", "edgecolor": "black", "linewidth": 2.2},
     "Z": {"facecolor": "#FFFFFF", "edgecolor": RED, "linewidth": 2.2},
@@ -29,19 +33,20 @@ _STYLES: dict[str, dict[str, Any]] = {
 }
 
 
-def plot_graph(source: SCM | Structure | nx.DiGraph) -> "Figure":
-    """The graph of a model or a structure, causes on the left. Noise that feeds one variable is left out."""
+def plot_graph(source: CausalModel | Structure | nx.DiGraph) -> "Figure":
+    """Draw a causal graph, with causes on the left.
+
+    Args:
+        source: A model, a structure or a graph. A model with roles is drawn without the noise that feeds
+            only one variable.
+
+    Returns:
+        The matplotlib figure.
+    """
     from matplotlib.patches import Patch
 
     title = f"Causal graph assumed: {source}" if isinstance(source, Structure) else "Causal graph"
-    if isinstance(source, Structure):
-        source = _typical_model(source)
-    graph = source.graph if isinstance(source, SCM) else source.copy()
-    roles = source.roles if isinstance(source, SCM) else None
-    if isinstance(source, SCM) and roles:
-        graph.remove_nodes_from(
-            [name for name in source.noise if name not in roles.names and graph.out_degree(name) <= 1]
-        )
+    graph, roles = _graph_and_roles(source)
     kinds = _kinds(graph, roles)
     places = _layers(graph)
     width, height = np.ptp(list(places.values()), axis=0)
@@ -74,11 +79,17 @@ def plot_graph(source: SCM | Structure | nx.DiGraph) -> "Figure":
     return figure
 
 
-def _typical_model(structure: Structure) -> SCM:
-    if structure is Structure.ANTI_CAUSAL:
-        return figure1("anti-causal", confounded=True, selected=True, purely_spurious=False)
-    confounded = structure is Structure.CAUSAL_CONFOUNDED
-    return figure1("causal", confounded=confounded, selected=not confounded, purely_spurious=not confounded)
+def _graph_and_roles(source: CausalModel | Structure | nx.DiGraph) -> tuple[nx.DiGraph, Roles | None]:
+    if isinstance(source, Structure):
+        graph = parse_edges(_TYPICAL_EDGES[source])
+        nx.set_node_attributes(graph, {"S": True}, "selected")
+        return graph, Roles(["W", "A", "B"], "Y", "Z")
+    if not isinstance(source, CausalModel):
+        return source, None
+    graph = causal_graph(source)
+    if roles := source.roles:
+        graph.remove_nodes_from([n for n in source.noise if n not in roles.names and graph.out_degree(n) < 2])
+    return graph, roles
 
 
 def _kinds(graph: nx.DiGraph, roles: Roles | None) -> dict[str, str]:

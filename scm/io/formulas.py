@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from scm.core.interpreter import OPERATORS
-from scm.core.model import SCM
+from scm.core.model import CausalModel
 from scm.core.values import is_counted
 
 _MOST_ROWS = 64
@@ -22,7 +22,7 @@ _BINARY: dict[str, Callable[..., np.ndarray]] = {
 }
 
 
-def with_formulas(model: SCM) -> SCM:
+def with_formulas(model: CausalModel) -> CausalModel:
     """The same model, with an expression for each small table of 0, 1, ... that a short one can spell."""
     formulas = {}
     for name, mechanism in model.mechanisms.items():

@@ -10,11 +10,11 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-from cfinv.errors import CfinvError, LimitError, located, unknown
+from cfinv.errors import CfinvError, LimitError, unknown
 from cfinv.io.files import write_text
 from cfinv.io.source import decode
 from scm.core.equations import Expression
-from scm.core.model import SCM
+from scm.core.model import CausalModel
 from scm.core.noise import FiniteNoise
 from scm.core.values import Value, as_value, is_counted, value_from_text
 
@@ -22,19 +22,17 @@ LARGEST_FILE = 32 * 2**20
 _SECTIONS = ("noise", "equations", "roles")
 
 
-def load(path: str | os.PathLike[str]) -> SCM:
-    """The model in a file: JSON if its name ends in .json, otherwise TOML. Decimals are read exactly."""
-    file = Path(path)
-    with located(file):
-        if not file.is_file():
-            raise CfinvError("no such file")
-        if file.stat().st_size > LARGEST_FILE:
-            raise LimitError(f"the file is larger than the limit of {LARGEST_FILE // 2**20} MiB")
-        return loads(decode(file.read_bytes(), "it"), as_json=is_json(file))
+def read_model_file(file: Path) -> str:
+    """The text of a model file."""
+    if not file.is_file():
+        raise CfinvError("no such file")
+    if file.stat().st_size > LARGEST_FILE:
+        raise LimitError(f"the file is larger than the limit of {LARGEST_FILE // 2**20} MiB")
+    return decode(file.read_bytes(), "it")
 
 
-def loads(text: str, *, as_json: bool = False) -> SCM:
-    """The model in the text of a model file."""
+def parse_sections(text: str, as_json: bool) -> dict[str, Any]:
+    """The sections in the text of a model file, which are the arguments of ``SCM``."""
     text = text.replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
     try:
         if as_json:
@@ -50,7 +48,7 @@ def loads(text: str, *, as_json: bool = False) -> SCM:
             raise unknown("section", section, _SECTIONS)
         if not isinstance(content, dict):
             raise CfinvError(f"{section} must be a section of names and entries")
-    return SCM(document["noise"], document.get("equations"), document.get("roles"))
+    return document
 
 
 def is_json(path: str | os.PathLike[str]) -> bool:
@@ -66,13 +64,13 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return entries
 
 
-def save(model: SCM, path: str | os.PathLike[str]) -> None:
+def save(model: CausalModel, path: str | os.PathLike[str]) -> None:
     """Write ``model`` atomically."""
     text = json.dumps(to_document(model), indent=2) + "\n" if is_json(path) else dumps(model)
     write_text(path, text)
 
 
-def dumps(model: SCM, comment: str = "") -> str:
+def dumps(model: CausalModel, comment: str = "") -> str:
     """The model as the text of a TOML file that starts with ``comment``."""
     import textwrap
 
@@ -92,7 +90,7 @@ def dumps(model: SCM, comment: str = "") -> str:
     return "".join([*lines, "\n" if lines else "", tomlkit.dumps(sections)])
 
 
-def to_document(model: SCM) -> dict[str, Any]:
+def to_document(model: CausalModel) -> dict[str, Any]:
     """The model as plain data in the shape of a model file. Floats become the fractions they stand for."""
     model = model.rational()
     document: dict[str, Any] = {"noise": {}, "equations": {}}
@@ -127,7 +125,7 @@ def _by_value(entries: dict[Value, Any]) -> Any:
     return keyed
 
 
-def _table(model: SCM, name: str) -> dict[str, Any]:
+def _table(model: CausalModel, name: str) -> dict[str, Any]:
     parents, mechanism = model.parents(name), model.mechanisms[name]
     inputs = itertools.product(*map(model.values, parents))
     rows = zip(inputs, mechanism.table.flat, strict=True)

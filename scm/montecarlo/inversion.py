@@ -1,20 +1,18 @@
 """Solving a continuous equation for its own noise."""
 
-import weakref
 from collections import Counter
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from cfinv.errors import CfinvError
+from scm.core.caching import once_per_object
 from scm.core.equations import Equation, Invertible
+from scm.core.model import CausalModel
 from scm.montecarlo.propagation import parent_tensors, propagate
 from scm.montecarlo.sampling import draw_noise, unit_shapes
-
-if TYPE_CHECKING:
-    from scm.core.model import SCM
 
 _PROBE_UNITS = 256
 
@@ -33,16 +31,10 @@ class Continuous(NamedTuple):
     inverses: dict[str, Inverse]
 
 
-_KNOWN: "weakref.WeakKeyDictionary[SCM, Continuous]" = weakref.WeakKeyDictionary()
-
-
-def continuous_parts(model: "SCM") -> Continuous:
-    if model not in _KNOWN:
-        _KNOWN[model] = Continuous({}, {}) if model.is_finite else _probe(model)
-    return _KNOWN[model]
-
-
-def _probe(model: "SCM") -> Continuous:
+@once_per_object
+def continuous_parts(model: CausalModel) -> Continuous:
+    if model.is_finite:
+        return Continuous({}, {})
     shapes = unit_shapes(model)
     states = propagate(model, draw_noise(model, _PROBE_UNITS, np.random.default_rng(0)), _PROBE_UNITS)
     children = Counter(parent for name in model.equations for parent in model.parents(name))

@@ -1,16 +1,14 @@
 """Pushing noise through the equations, for many units at once."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from cfinv.errors import CfinvError, located
 from scm.core.lookup_tables import code_type
+from scm.core.model import CausalModel
 from scm.core.values import as_array
-
-if TYPE_CHECKING:
-    from scm.core.model import SCM
 
 #: Each variable's state: numpy codes if it is finite, otherwise a tensor. Units lie along the leading axes.
 States = dict[str, Any]
@@ -21,7 +19,7 @@ TENSOR_HINT = (
 )
 
 
-def evaluate(model: "SCM", name: str, states: Mapping[str, Any]) -> Any:
+def evaluate(model: CausalModel, name: str, states: Mapping[str, Any]) -> Any:
     """The state of an equation's variable, from those of its parents."""
     if name in model.mechanisms:
         return model.mechanisms[name].lookup(states)
@@ -35,7 +33,7 @@ def evaluate(model: "SCM", name: str, states: Mapping[str, Any]) -> Any:
     return value.long() if value.dtype == torch.bool else value
 
 
-def parent_tensors(model: "SCM", name: str, states: Mapping[str, Any]) -> dict[str, Any]:
+def parent_tensors(model: CausalModel, name: str, states: Mapping[str, Any]) -> dict[str, Any]:
     """The values, as tensors, of those parents of ``name`` that have a state."""
     import torch
 
@@ -50,7 +48,7 @@ def parent_tensors(model: "SCM", name: str, states: Mapping[str, Any]) -> dict[s
     return tensors
 
 
-def propagate(model: "SCM", noise: States, n: int) -> States:
+def propagate(model: CausalModel, noise: States, n: int) -> States:
     """The factual states of ``n`` units."""
     states = dict(noise)
     for name in model.order:
@@ -59,7 +57,7 @@ def propagate(model: "SCM", noise: States, n: int) -> States:
     return states
 
 
-def intervene(model: "SCM", factual: States, interventions: Mapping[str, Any], n: int) -> States:
+def intervene(model: CausalModel, factual: States, interventions: Mapping[str, Any], n: int) -> States:
     """The same units under ``interventions``. What these cannot reach is shared, not copied."""
     model.check_names(interventions)
     states = dict(factual)
@@ -71,7 +69,7 @@ def intervene(model: "SCM", factual: States, interventions: Mapping[str, Any], n
     return states
 
 
-def as_state(model: "SCM", name: str, value: Any, like: Any) -> Any:
+def as_state(model: CausalModel, name: str, value: Any, like: Any) -> Any:
     """One value of ``name`` for all units, in the shape of the state ``like``."""
     if name in model.domains:
         return np.full(like.shape, model.code(name, value), dtype=code_type(len(model.domains[name])))
@@ -96,14 +94,14 @@ def _for_each_unit(name: str, state: Any, n: int) -> Any:
     return state
 
 
-def as_values(model: "SCM", name: str, state: Any) -> np.ndarray:
+def as_values(model: CausalModel, name: str, state: Any) -> np.ndarray:
     """A state as an array of the variable's values."""
     if name not in model.domains:
         return state.detach().numpy()
     return as_array(model.domains[name]).take(state)
 
 
-def keep_chances(model: "SCM", states: Mapping[str, Any]) -> np.ndarray:
+def keep_chances(model: CausalModel, states: Mapping[str, Any]) -> np.ndarray:
     """Each unit's probability of being kept by selection."""
     roles = model.required_roles()
     y, z = (

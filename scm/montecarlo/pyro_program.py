@@ -6,7 +6,7 @@ law and not that of ``poutine.do``. A site holds the variable's value, or the po
 
 import functools
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pyro
@@ -16,12 +16,10 @@ from pyro.poutine.condition_messenger import ConditionMessenger
 from pyro.poutine.runtime import _PYRO_STACK
 
 from cfinv.errors import CfinvError
+from scm.core.model import CausalModel
 from scm.core.values import as_array
 from scm.montecarlo.inversion import continuous_parts, noise_and_log_density
 from scm.montecarlo.propagation import States, evaluate, keep_chances, parent_tensors
-
-if TYPE_CHECKING:
-    from scm.core.model import SCM
 
 
 class Finite(dist.TorchDistribution):
@@ -56,7 +54,7 @@ def _finite_on(values: tuple[Any, ...], dtype: torch.dtype) -> type[Finite]:
     return type("Finite", (Finite,), {"values": torch.tensor(values, dtype=dtype)})
 
 
-def site_values(model: "SCM", name: str) -> torch.Tensor:
+def site_values(model: CausalModel, name: str) -> torch.Tensor:
     """What the site of a finite variable can hold."""
     values = as_array(model.domains[name])
     if values.dtype == object:
@@ -64,7 +62,7 @@ def site_values(model: "SCM", name: str) -> torch.Tensor:
     return torch.as_tensor(values, dtype=None if values.dtype.kind == "i" else torch.get_default_dtype())
 
 
-def state_of(model: "SCM", name: str, value: Any) -> Any:
+def state_of(model: CausalModel, name: str, value: Any) -> Any:
     """The state that a site's value stands for."""
     if name not in model.domains:
         return torch.as_tensor(value)
@@ -89,7 +87,7 @@ def _conditioned() -> dict[str, Any]:
     return data
 
 
-def run(model: "SCM", selected: bool) -> dict[str, Any]:
+def run(model: CausalModel, selected: bool) -> dict[str, Any]:
     """Each site's value. A continuous observation fixes its own noise, which is solved for, not drawn."""
     shapes, inverses = continuous_parts(model)
     data = _conditioned()
@@ -136,7 +134,7 @@ def run(model: "SCM", selected: bool) -> dict[str, Any]:
     return sites
 
 
-def _law(model: "SCM", name: str) -> Any:
+def _law(model: CausalModel, name: str) -> Any:
     """The noise of one unit is one event, so that a plate of units can enclose the model."""
     law = model.noise[name]
     return dist.Independent(law, len(law.batch_shape)) if law.batch_shape else law

@@ -9,14 +9,13 @@ import numpy as np
 from cfinv.errors import CfinvError, LimitError
 from cfinv.progress import progress
 from scm.core.lookup_tables import code_type
+from scm.core.model import CausalModel
 from scm.core.noise import FiniteNoise
 from scm.core.values import is_counted
 from scm.montecarlo.propagation import TENSOR_HINT, States, as_values, intervene, keep_chances, propagate
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from scm.core.model import SCM
 
 MOST_DRAWS = 10**9
 _CELLS_AT_ONCE = 2**23
@@ -59,7 +58,7 @@ def scalar_columns(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def sample(
-    model: "SCM",
+    model: CausalModel,
     n: int,
     worlds: Sequence[Mapping[str, Any]],
     variables: Sequence[str],
@@ -92,7 +91,7 @@ def sample(
     return Sample(factual, tuple(counterfactual), tuple(map(dict, worlds)))
 
 
-def unit_shapes(model: "SCM") -> dict[str, tuple[int, ...]]:
+def unit_shapes(model: CausalModel) -> dict[str, tuple[int, ...]]:
     """The shape, in one unit, of each variable that is not finite.
 
     A shape that changes with the number of units means that an equation broadcasts one unit against another.
@@ -105,7 +104,7 @@ def unit_shapes(model: "SCM") -> dict[str, tuple[int, ...]]:
     return shapes
 
 
-def draw_noise(model: "SCM", n: int, generator: np.random.Generator) -> States:
+def draw_noise(model: CausalModel, n: int, generator: np.random.Generator) -> States:
     """The noise of ``n`` units, before selection. Global random states are left as they were."""
     states: States = {}
     for name, law in model.noise.items():
@@ -132,7 +131,7 @@ def _draw_codes(law: FiniteNoise, uniform: np.ndarray) -> np.ndarray:
     return codes
 
 
-def _selected_noise(model: "SCM", n: int, generator: np.random.Generator) -> States:
+def _selected_noise(model: CausalModel, n: int, generator: np.random.Generator) -> States:
     """Rejection sampling: selection acts on each unit's factual Y and Z."""
     likeliest = FiniteNoise((), tuple((model.selection or {}).values())).floats.max()
     parts: list[States] = []

@@ -10,8 +10,8 @@ from cfinv.errors import CfinvError, unknown
 from cfinv.report.plotting import BLUE, plain, subplots
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View, show
-from scm.core.model import SCM
 from scm.core.values import as_array, at
+from scm.model import SCM
 from scm.montecarlo.propagation import States, as_state, as_values, intervene, propagate
 from scm.montecarlo.sampling import draw_noise, scalar_columns
 

@@ -12,10 +12,10 @@ from cfinv.report.plotting import BLUE, RED, plain, subplots
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View
 from cfinv.stats import Estimate
-from scm.core.model import SCM
 from scm.core.values import Variable, assignment, value_from_text
 from scm.exact.arithmetic import support, tensor_weights
 from scm.exact.plans import Plan, plan
+from scm.model import SCM
 from scm.queries.necessity import causation
 
 if TYPE_CHECKING:

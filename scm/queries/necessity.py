@@ -11,11 +11,11 @@ from cfinv.report.plotting import BLUE, plain, subplots
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View, show
 from scm.core.equations import Table
-from scm.core.model import SCM
 from scm.core.noise import is_symbolic
 from scm.core.values import Value, Variable, as_value, at, literal
 from scm.exact.arithmetic import answer, float_weights
 from scm.exact.queries import Event, describe, impossible, joint_weights
+from scm.model import SCM
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

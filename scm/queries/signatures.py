@@ -11,7 +11,7 @@ from cfinv.errors import CfinvError, LimitError
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View
 from scm.core.graphs import node_set, parse_edges, selected_nodes
-from scm.core.model import SCM
+from scm.model import SCM
 
 if TYPE_CHECKING:
     import pandas as pd

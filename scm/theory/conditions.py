@@ -6,8 +6,11 @@ from typing import Any
 
 from cfinv.errors import unknown
 from cfinv.report.views import show
+from scm.core.caching import once_per_object
 from scm.theory.families import Mixture
 from scm.theory.laws import Law, Witness, unequal
+from scm.theory.losses import best_vectors
+from scm.theory.minimax import worst_risk
 from scm.theory.problem import Problem
 
 
@@ -26,15 +29,16 @@ class Condition:
     designs: tuple[Mapping[str, Any], ...] = ({},)
 
     def failure(self, problem: Problem) -> Witness | None:
-        if self not in problem.checked:
+        known = _failures(problem)
+        if self not in known:
             found = self.check(problem)
-            if isinstance(found, Witness | str):
-                problem.checked[self] = Witness(found) if isinstance(found, str) else found
-            else:
-                problem.checked[self] = None if found is None or found else Witness(f"false: {self.text}")
-        return problem.checked[self]
+            if not isinstance(found, Witness | str):
+                found = None if found is None or found else f"false: {self.text}"
+            known[self] = Witness(found) if isinstance(found, str) else found
+        return known[self]
 
 
+_failures: Callable[[Problem], dict[Condition, Witness | None]] = once_per_object(lambda _: {})
 CONDITIONS: dict[str, Condition] = {}
 
 
@@ -110,7 +114,7 @@ def z_uninformative(problem: Problem) -> Witness | None:
 
 def interaction(problem: Problem, law: Law) -> Witness | None:
     """None if the best prediction from M and U is a sum g(m) + h(u) wherever the pair occurs."""
-    best = problem.best_vectors(law, "mu")
+    best = best_vectors(problem.loss, law, "mu")
     for entry in range(len(next(iter(best.values())))):
         g: dict[Any, Any] = {}
         h: dict[Any, Any] = {}
@@ -220,7 +224,7 @@ def drifts(problem: Problem) -> Iterator[tuple[Mixture, int, int, Any]]:
     The residual is linear in the domain, so the rule is best in every domain exactly when there is none.
     The rate is None if training never shows m, which leaves the rule undetermined there.
     """
-    best = problem.best_vectors(problem.training, "m")
+    best = best_vectors(problem.loss, problem.training, "m")
     for direction in problem.family.directions:
         for m, law in problem.family.law(direction).split("m").items():
             if m not in best:
@@ -245,7 +249,8 @@ def transfers(problem: Problem) -> Witness | None:
         if rate is None:
             return Witness(f"training never shows {component}, which occurs {where}")
         before, after = (
-            problem.best_vectors(law, "m")[m][entry] for law in (problem.training, problem.family.law(target))
+            best_vectors(problem.loss, law, "m")[m][entry]
+            for law in (problem.training, problem.family.law(target))
         )
         witness = unequal(
             _mean_name(problem, entry, component), before, _mean_name(problem, entry, component, "Q"), after
@@ -258,7 +263,7 @@ def transfers(problem: Problem) -> Witness | None:
 def minimax(problem: Problem) -> Witness | None:
     if problem.saddle_point is not None:
         return None
-    worst, domain = problem.worst(problem.invariant_rule())
+    worst, domain = worst_risk(problem.family, problem.loss, problem.invariant_rule())
     risk, rival = problem.loss.reported(worst), problem.minimax
     text = (
         f"the invariant rule has risk {show(risk)} in the compatible domain {problem.describe_domain(domain)}"

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from scm.core.model import SCM
 from scm.core.values import Value, at
 from scm.exact.arithmetic import support
 from scm.exact.plans import Plan, plan
+from scm.model import SCM
 from scm.theory.laws import Input
 
 

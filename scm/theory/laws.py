@@ -14,7 +14,7 @@ from scm.exact.arithmetic import ratio
 Input: TypeAlias = tuple[Value, ...]
 
 
-class Outcome(NamedTuple):
+class UnitValues(NamedTuple):
     """A unit's input, its component under the maximal invariant, its label, Z and the confounder."""
 
     x: Input
@@ -48,7 +48,7 @@ class Law:
     A string of field names, such as "my", selects those fields of an outcome.
     """
 
-    def __init__(self, weights: Iterable[tuple[Outcome, Any]]) -> None:
+    def __init__(self, weights: Iterable[tuple[UnitValues, Any]]) -> None:
         self.weights = [(outcome, weight) for outcome, weight in weights if weight]
 
     def marginal(self, fields: str) -> dict[Any, Any]:
@@ -95,5 +95,5 @@ class Difference(NamedTuple):
     chances: tuple[Any, Any]
 
 
-def _getter(fields: str) -> Callable[[Outcome], Any]:
+def _getter(fields: str) -> Callable[[UnitValues], Any]:
     return attrgetter(*fields) if fields else lambda outcome: ()

@@ -12,6 +12,9 @@ import numpy as np
 from cfinv.errors import CfinvError
 from scm.core.noise import as_rational
 from scm.core.values import Value
+from scm.exact.arithmetic import ratio
+from scm.theory.families import dot
+from scm.theory.laws import Law
 
 _DIGITS = 50
 
@@ -91,3 +94,14 @@ def _surprise(probability: Fraction) -> Any:
 
 Loss = SquaredError | CrossEntropy
 LOSSES: dict[str, type[Loss]] = {loss.name: loss for loss in (SquaredError, CrossEntropy)}
+
+
+def best_vectors(loss: Loss, law: Law, given: str) -> dict[Any, tuple[Any, ...]]:
+    """The risk minimiser under ``law`` among functions of the fields ``given``, where they occur."""
+    best = {}
+    for key, part in law.split(given).items():
+        labels = part.marginal("y")
+        total = sum(labels.values())
+        entries = zip(*(loss.targets[y] for y in labels), strict=True)
+        best[key] = tuple(ratio(dot(entry, labels.values()), total) for entry in entries)
+    return best

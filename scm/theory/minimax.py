@@ -4,25 +4,34 @@ The Bayes risk b(Q) is concave, and its maximum over the family is the minimax v
 least favourable Q and a rule f. The bounds b(Q) <= value <= max_Q R_Q(f) are then computed from rationals.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from scm.theory.families import Family, Mixture, dot, row_reduce
 from scm.theory.laws import Input
-from scm.theory.problem import Problem, Rule
+from scm.theory.losses import Loss, best_vectors
 
 _DENOMINATORS = (12, 10**2, 10**3, 10**5, 10**13)
 
 
+#: A prediction for each input: a number for squared error, or the labels' probabilities for cross entropy.
+Rule: TypeAlias = dict[Input, Any]
+
+
 @dataclass(frozen=True)
 class Minimax:
-    """The minimax risk lies in [lower, upper].
+    """The minimax risk over the compatible domains, with the certificate of its bounds.
 
-    ``rule`` has worst case ``upper``, and no rule has risk below ``lower`` in the domain ``least_favourable``.
+    Attributes:
+        lower: No rule has a smaller risk in the domain ``least_favourable``.
+        upper: The worst-case risk of ``rule``.
+        rule: A prediction for each input.
+        least_favourable: The domain's probability of each cell.
     """
 
     lower: Any
@@ -31,71 +40,81 @@ class Minimax:
     least_favourable: dict[Any, Any]
 
 
-def saddle_domain(problem: Problem) -> Mixture | None:
-    """A compatible domain that is worst for the invariant rule, and in which that rule is the best of all.
-
-    One exists exactly when the invariant rule is minimax, since both losses are strictly proper.
-    """
-    family, loss = problem.family, problem.loss
-    rule = problem.invariant_rule()
+def cell_risks(family: Family, loss: Loss, rule: Rule) -> list[Any]:
+    """The risk of ``rule`` within each cell of the family, as rationals (or infinity)."""
     vectors = {x: loss.vector(prediction) for x, prediction in rule.items()}
-    residuals: dict[tuple[Input, int], list[Any]] = {}
+    losses = {(x, y): loss(y, vectors[x]) for x, y in set().union(*family.joints)}
+    return [sum(chance * losses[pair] for pair, chance in joint.items()) for joint in family.joints]
+
+
+def worst_risk(family: Family, loss: Loss, rule: Rule) -> tuple[Any, Mixture]:
+    """The largest risk over the family, unrounded, and a domain that attains it."""
+    found = family.worst(cell_risks(family, loss, rule))
+    assert found is not None  # the training domain is always compatible
+    return found
+
+
+def saddle_domain(family: Family, loss: Loss, rule: Rule) -> Mixture | None:
+    """A compatible domain that is worst for ``rule``, and in which that rule is the best of all.
+
+    One exists exactly when the rule is minimax, since both losses are strictly proper.
+    """
+    vectors = {x: loss.vector(prediction) for x, prediction in rule.items()}
+    residuals: dict[tuple[Input, int], list[Any]] = defaultdict(lambda: [0] * len(family.cells))
     for cell, joint in enumerate(family.joints):
         for (x, y), chance in joint.items():
             for entry, (target, predicted) in enumerate(zip(loss.targets[y], vectors[x], strict=True)):
-                residuals.setdefault((x, entry), [0] * len(family.cells))[cell] += chance * (
-                    target - predicted
-                )
-    costs = problem.cell_risks(rule)
+                residuals[x, entry][cell] += chance * (target - predicted)
+    costs = cell_risks(family, loss, rule)
     worst, where_best = family.worst(costs), family.worst(costs, residuals.values())
     if worst is None or where_best is None or where_best[0] < worst[0] - loss.tolerance:
         return None
     return where_best[1]
 
 
-def minimax(problem: Problem) -> Minimax:
-    family, loss = problem.family, problem.loss
-    invariant = problem.invariant_rule()
-    if (saddle := problem.saddle_point) is not None:
-        value = problem.worst_case_risk(invariant)
-        return Minimax(value, value, invariant, family.domain(saddle))
+def minimax(family: Family, loss: Loss, invariant: Rule, saddle: Mixture | None) -> Minimax:
+    """The minimax rule, starting from the invariant one and its ``saddle_domain``."""
+    rule, upper = invariant, worst_risk(family, loss, invariant)[0]
+    if saddle is not None:
+        return Minimax(loss.reported(upper), loss.reported(upper), rule, family.domain(saddle))
+
+    def bayes(mixture: Mixture, elsewhere: Rule) -> tuple[Rule, Any]:
+        best = best_vectors(loss, family.law(mixture), "x")
+        found = elsewhere | {x: loss.prediction(vector) for x, vector in best.items()}
+        return found, dot(cell_risks(family, loss, found), mixture)
+
     inputs = list(dict.fromkeys(x for joint in family.joints for x, _ in joint))
+    lower, domain = -1, family.training
     try:
         with np.errstate(divide="raise", invalid="raise", over="raise"):
-            shares, vectors = _least_favourable(problem, inputs)
+            shares, vectors = _least_favourable(family, loss, inputs)
     except (FloatingPointError, np.linalg.LinAlgError):  # beyond floats; training still gives true bounds
-        bounds = problem.risk(problem.bayes_rule()), problem.worst_case_risk(invariant)
-        return Minimax(*bounds, invariant, family.domain(family.training))
-    lower, domain, upper, rule = -1, family.training, problem.worst(invariant)[0], invariant
-    for denominator in _DENOMINATORS:  # simple fractions first: they often close the gap exactly
-        rounded = invariant | dict(
-            zip(inputs, _rounded_predictions(problem, vectors, denominator), strict=True)
+        return Minimax(
+            loss.reported(bayes(domain, rule)[1]), loss.reported(upper), rule, family.domain(domain)
         )
-        candidates = [rounded]
+    for denominator in _DENOMINATORS:  # simple fractions first: they often close the gap exactly
+        predictions = _rounded_predictions(loss, vectors, denominator)
+        candidates = [invariant | dict(zip(inputs, predictions, strict=True))]
         if (mixture := _rounded_mixture(family, shares, denominator)) is not None:
-            best = problem.best_vectors(family.law(mixture), "x")
-            candidates.insert(0, rounded | {x: loss.prediction(vector) for x, vector in best.items()})
-            if (bayes_risk := dot(problem.cell_risks(candidates[0]), mixture)) > lower:
+            best, bayes_risk = bayes(mixture, candidates[0])
+            candidates.insert(0, best)
+            if bayes_risk > lower:
                 lower, domain = bayes_risk, mixture
         for candidate in candidates:
-            if (worst := problem.worst(candidate)[0]) < upper:
+            if (worst := worst_risk(family, loss, candidate)[0]) < upper:
                 upper, rule = worst, candidate
         if upper - lower <= loss.tolerance:
             break
-    return Minimax(
-        loss.reported(min(max(lower, 0), upper + loss.tolerance)),
-        loss.reported(upper),
-        rule,
-        family.domain(domain),
-    )
+    lower = min(max(lower, 0), upper + loss.tolerance)
+    return Minimax(loss.reported(lower), loss.reported(upper), rule, family.domain(domain))
 
 
-def _rounded_predictions(problem: Problem, vectors: np.ndarray, denominator: int) -> Iterator[Any]:
+def _rounded_predictions(loss: Loss, vectors: np.ndarray, denominator: int) -> Iterator[Any]:
     for vector in vectors.tolist():
         exact = [_rounded(entry, denominator) for entry in vector]
-        if problem.loss.name == "cross-entropy":
+        if loss.name == "cross-entropy":
             exact = [entry / sum(exact) if any(exact) else Fraction(1, len(exact)) for entry in exact]
-        yield problem.loss.prediction(exact)
+        yield loss.prediction(exact)
 
 
 def _rounded(number: float, denominator: int) -> Fraction:
@@ -117,19 +136,19 @@ def _rounded_mixture(family: Family, shares: np.ndarray, denominator: int) -> Mi
     return mixture if min(mixture) >= 0 else None
 
 
-def _least_favourable(problem: Problem, inputs: list[Input]) -> tuple[np.ndarray, np.ndarray]:
+def _least_favourable(family: Family, loss: Loss, inputs: list[Input]) -> tuple[np.ndarray, np.ndarray]:
     """Follow the central path of max b(q) + mu * sum(log q) by Newton's method.
 
     Every q on the path reaches every input, so its Bayes rule is defined everywhere, and that rule's worst
     case is within mu * cells of the minimax value.
     """
-    family, loss = problem.family, problem.loss
+    labels = list(loss.targets)
     position = {x: index for index, x in enumerate(inputs)}
-    joints = np.zeros((len(family.cells), len(inputs), len(problem.labels)))
+    joints = np.zeros((len(family.cells), len(inputs), len(labels)))
     for cell, joint in enumerate(family.joints):
         for (x, y), chance in joint.items():
-            joints[cell, position[x], problem.labels.index(y)] = chance
-    targets = np.array([loss.targets[y] for y in problem.labels], dtype=float)
+            joints[cell, position[x], labels.index(y)] = chance
+    targets = np.array([loss.targets[y] for y in labels], dtype=float)
     masses, moments = joints.sum(axis=2), joints @ targets
     pivots = row_reduce(family.constraints, range(len(family.cells)))
     constraints = np.array([row[:-1] for row in pivots.values()], dtype=float)
@@ -146,9 +165,8 @@ def _least_favourable(problem: Problem, inputs: list[Input]) -> tuple[np.ndarray
     for mu in scale * 0.1 ** np.arange(13) if family.directions else ():
         for _ in range(40):
             vectors, risks, curvature = bayes(shares)
-            slopes = (moments - masses[:, :, None] * vectors) * np.sqrt(
-                curvature / (shares @ masses)[:, None]
-            )
+            residuals = moments - masses[:, :, None] * vectors
+            slopes = residuals * np.sqrt(curvature / (shares @ masses)[:, None])
             scaled = slopes.reshape(len(shares), -1) * shares[:, None]
             # Relative changes keep tiny shares accurate; this basis spans those that keep P(Y).
             basis = np.linalg.svd(constraints * shares)[2][len(constraints) :]
@@ -159,9 +177,8 @@ def _least_favourable(problem: Problem, inputs: list[Input]) -> tuple[np.ndarray
             step = min(1.0, 0.9 / max(-change.min(), 1e-30))
             while step > 1e-3:  # back off while the objective falls steeply at the far end
                 trial = shares * (1 + step * change)
-                if (shares * change) @ (
-                    bayes(trial)[1] + mu / trial
-                ) >= -0.5 * gradient @ newton - 1e-15 * scale:
+                far_slope = (shares * change) @ (bayes(trial)[1] + mu / trial)
+                if far_slope >= -0.5 * gradient @ newton - 1e-15 * scale:
                     break
                 step /= 2
             shares = shares * (1 + step * change)

@@ -8,9 +8,9 @@ from cfinv.errors import CfinvError
 from cfinv.report.plotting import plain, subplots
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View, show
-from scm.core.model import SCM
 from scm.core.values import Value, assignment
 from scm.exact.arithmetic import ratio, unit, weights
+from scm.model import SCM
 from scm.theory.invariants import potential_inputs
 from scm.theory.laws import Input, Law
 from scm.theory.problem import Predictor, Problem

@@ -4,28 +4,24 @@ import math
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from numbers import Real
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from cfinv.errors import CfinvError, located, unknown
 from cfinv.report.views import show
 from scm.core.equations import Function, as_equation
-from scm.core.model import SCM
 from scm.core.noise import is_symbolic
 from scm.core.values import Value, Variable, assignment, in_order, literal
-from scm.exact.arithmetic import ratio, weights
+from scm.exact.arithmetic import weights
 from scm.exact.plans import Plan, plan
 from scm.exact.queries import impossible
+from scm.model import SCM
 from scm.theory.families import FAMILIES, Family, Mixture, dot
 from scm.theory.invariants import components
-from scm.theory.laws import Input, Law, Outcome, Witness, unequal
-from scm.theory.losses import LOSSES
+from scm.theory.laws import Input, Law, UnitValues, Witness, unequal
+from scm.theory.losses import LOSSES, best_vectors
+from scm.theory.minimax import Minimax, Rule, cell_risks, minimax, saddle_domain, worst_risk
 from scm.theory.shape import Shape
 
-if TYPE_CHECKING:
-    from scm.theory.minimax import Minimax
-
-#: A prediction for each input: a number for squared error, or the labels' probabilities for cross entropy.
-Rule: TypeAlias = dict[Input, Any]
 #: A rule; or an expression, table or function of the input's variables.
 Predictor: TypeAlias = Mapping[Any, Any] | str | Callable[..., Any]
 
@@ -60,7 +56,6 @@ class Problem:
         self.labels = model.values(roles.y)
         self.loss = LOSSES[loss](self.labels)
         self.shape = Shape(model)
-        self.checked: dict[object, Witness | None] = {}
 
     @cached_property
     def _plan(self) -> Plan:
@@ -86,7 +81,7 @@ class Problem:
         width, component_of = len(self.roles.x), self.component_of
         padding = () if self.roles.confounder else (None,)
         return Law(
-            (Outcome(row[:width], component_of[row[:width]], *row[width:], *padding), weight)
+            (UnitValues(row[:width], component_of[row[:width]], *row[width:], *padding), weight)
             for row, weight in zip(self._plan.outcomes, weights(self._plan, self.model).entries, strict=True)
             if weight
         )
@@ -118,19 +113,9 @@ class Problem:
     def family(self) -> Family:
         return Family(self.family_kind, self.population, self.training)
 
-    def best_vectors(self, law: Law, given: str) -> dict[Any, tuple[Any, ...]]:
-        """The risk minimiser under ``law`` among functions of the fields ``given``, where they occur."""
-        best = {}
-        for key, part in law.split(given).items():
-            labels = part.marginal("y")
-            total = sum(labels.values())
-            entries = zip(*(self.loss.targets[y] for y in labels), strict=True)
-            best[key] = tuple(ratio(dot(entry, labels.values()), total) for entry in entries)
-        return best
-
     def _best_rule(self, domain: Mapping[Any, Any] | None, given: str) -> Rule:
         law = self.training if domain is None else self.family.law(self.family.mixture(domain))
-        best, overall = self.best_vectors(law, given), self.best_vectors(law, "")[()]
+        best, overall = best_vectors(self.loss, law, given), best_vectors(self.loss, law, "")[()]
         keys = self.component_of if given == "m" else {x: x for x in self.component_of}
         return {x: self.loss.prediction(best.get(key, overall)) for x, key in keys.items()}
 
@@ -148,16 +133,12 @@ class Problem:
     @cached_property
     def saddle_point(self) -> Mixture | None:
         """A compatible domain that shows the invariant rule to be minimax, or None if it is not."""
-        from scm.theory.minimax import saddle_domain
-
-        return saddle_domain(self)
+        return saddle_domain(self.family, self.loss, self.invariant_rule())
 
     @cached_property
-    def minimax(self) -> "Minimax":
+    def minimax(self) -> Minimax:
         """The predictor of least worst-case risk over the family, with bounds that certify it."""
-        from scm.theory.minimax import minimax
-
-        return minimax(self)
+        return minimax(self.family, self.loss, self.invariant_rule(), self.saddle_point)
 
     def rule(self, predictor: Predictor) -> Rule:
         """A predictor's value on every input, counterfactual ones included."""
@@ -184,26 +165,14 @@ class Problem:
         }
         return {x: table.values[table.lookup(codes[x])] for x in inputs}
 
-    def cell_risks(self, rule: Rule) -> list[Any]:
-        """The risk of ``rule`` within each cell of the family, as rationals (or infinity)."""
-        vectors = {x: self.loss.vector(prediction) for x, prediction in rule.items()}
-        losses = {(x, y): self.loss(y, vectors[x]) for x, y in set().union(*self.family.joints)}
-        return [sum(chance * losses[pair] for pair, chance in joint.items()) for joint in self.family.joints]
-
     def risk(self, predictor: Predictor, domain: Mapping[Any, Any] | None = None) -> Any:
         """The mean loss in training, or in a compatible domain."""
         mixture = self.family.training if domain is None else self.family.mixture(domain)
-        return self.loss.reported(dot(self.cell_risks(self.rule(predictor)), mixture))
-
-    def worst(self, rule: Rule) -> tuple[Any, Mixture]:
-        """The largest risk over the family, unrounded, and a domain that attains it."""
-        found = self.family.worst(self.cell_risks(rule))
-        assert found is not None  # the training domain is always compatible
-        return found
+        return self.loss.reported(dot(cell_risks(self.family, self.loss, self.rule(predictor)), mixture))
 
     def worst_case_risk(self, predictor: Predictor) -> Any:
         """The largest risk over the family."""
-        return self.loss.reported(self.worst(self.rule(predictor))[0])
+        return self.loss.reported(worst_risk(self.family, self.loss, self.rule(predictor))[0])
 
     def describe(self, fields: str, values: Any) -> str:
         """Values of an outcome's fields in the model's own names, such as "W=1, Y=0"."""

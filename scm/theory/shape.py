@@ -7,7 +7,7 @@ parts are free, and a Y or Z listed in the input stands for a copy. An edge from
 from collections.abc import Iterable
 from functools import cached_property
 
-from scm.core.model import SCM
+from scm.model import SCM
 from scm.theory.laws import Witness
 
 

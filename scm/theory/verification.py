@@ -9,7 +9,7 @@ from cfinv.progress import progress
 from cfinv.report.plotting import BLUE, GREY, ORANGE, subplots
 from cfinv.report.results import Basis, Result, jsonable
 from cfinv.report.views import ReportTable, View, show
-from scm.core.model import SCM
+from scm.model import SCM
 from scm.theory import conditions
 from scm.theory.laws import Input
 from scm.theory.minimax import Minimax
@@ -32,7 +32,7 @@ _HEADLINES = {
 
 
 @dataclass(frozen=True)
-class Finding:
+class StatementCheck:
     """One statement on one model. ``witness`` shows why the conclusion fails, whatever the hypotheses.
 
     ``reasons`` explains each verdict, "as_printed" or "repaired", that is not-applicable.
@@ -61,7 +61,7 @@ class Verification(Result):
     purely_spurious: bool
     invariant_risk: Any
     worst_case_risk: Any
-    statements: dict[str, Finding]
+    statements: dict[str, StatementCheck]
     minimax: Minimax = field(repr=False)
     saddle_point: dict[Any, Any] | None = field(repr=False)
     problem: Problem = field(repr=False)
@@ -225,7 +225,7 @@ def _with_decimal(risk: Any) -> str:
     return f"{show(risk)} ({float(risk):.4g})" if "/" in show(risk) else show(risk)
 
 
-def _reasons(finding: Finding) -> str:
+def _reasons(finding: StatementCheck) -> str:
     distinct = list(dict.fromkeys(finding.reasons.values()))
     if len(distinct) < 2:
         return "".join(distinct)
@@ -263,13 +263,13 @@ def verify(
     )
 
 
-def _finding(statement: Statement, problem: Problem) -> Finding:
+def _finding(statement: Statement, problem: Problem) -> StatementCheck:
     judgements: dict[str, Judgement] = {
         "as_printed": statement.as_printed().judge(problem),
         "repaired": statement.judge(problem),
     }
     witness = statement.conclusion.failure(problem)
-    return Finding(
+    return StatementCheck(
         conclusion_holds=witness is None,
         witness=witness.text if witness else None,
         as_printed=judgements["as_printed"].verdict,

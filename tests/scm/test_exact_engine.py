@@ -12,6 +12,7 @@ import scm
 from cfinv import CfinvError, LimitError
 from scm import strategies
 from scm.exact import ordering
+from scm.exact.plans import plans_of
 from tests.reference import BruteForce
 
 FAIR = ["1/2", "1/2"]
@@ -123,7 +124,7 @@ def test_new_probabilities_reuse_the_plan_and_stay_exact():
     model = scm.example("coin-bet")
     query = model.query("Y(X=1) > Y(X=0)")
     assert query({"U": ["1/3", "2/3"]}) == F(2, 3)
-    assert len(model.plans) == 1
+    assert len(plans_of(model.mechanisms)) == 1
     heads = np.linspace(0, 1, 12).reshape(3, 4)
     assert query({"U": np.stack([1 - heads, heads], axis=-1)}) == pytest.approx(heads)
     assert query({"X": np.full((5, 2), 0.5)}).shape == (5,)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cfinv.errors import CfinvError
-from scm.core.model import SCM
+from scm.model import SCM
 from textexp.corpora.nli import LABELS
 
 

@@ -7,8 +7,8 @@ from cfinv.progress import progress
 from cfinv.report.plotting import BLUE, RED, plain, subplots
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View
-from scm.core.model import SCM
 from scm.io.model_files import to_document
+from scm.model import SCM
 from scm.theory.search.falsification import Falsification, falsify
 from scm.theory.statements import THEOREMS
 

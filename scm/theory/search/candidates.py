@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scm.core.equations import Array
-from scm.core.model import SCM
 from scm.core.noise import FiniteNoise
 from scm.core.roles import Roles
+from scm.model import SCM
 
 
-class Rows(NamedTuple):
+class CandidateTable(NamedTuple):
     """``table[parents' values]`` is the variable's value."""
 
     parents: tuple[str, ...]
@@ -22,11 +22,11 @@ class Rows(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Draft:
+class Candidate:
     """Every variable takes the values 0, 1, ..., and ``tables`` lists parents first. Y and Z are so named."""
 
     noise: Mapping[str, tuple[Fraction, ...]]
-    tables: Mapping[str, Rows]
+    tables: Mapping[str, CandidateTable]
     x: tuple[str, ...]
     confounder: str | None
     selection: np.ndarray | None
@@ -35,7 +35,7 @@ class Draft:
     def size(self, name: str) -> int:
         return len(self.noise[name]) if name in self.noise else int(self.tables[name].table.max()) + 1
 
-    def but(self, **changes: Any) -> "Draft":
+    def but(self, **changes: Any) -> "Candidate":
         return dataclasses.replace(self, **changes)
 
     def model(self) -> SCM:
@@ -46,13 +46,13 @@ class Draft:
             Roles(self.x, "Y", "Z", self.confounder, selection),
         )
 
-    def keeping(self, name: str, values: Iterable[int]) -> "Draft":
-        """The draft in which value k of ``name`` acts downstream as ``values[k]`` did."""
+    def keeping(self, name: str, values: Iterable[int]) -> "Candidate":
+        """The candidate in which value k of ``name`` acts downstream as ``values[k]`` did."""
         kept = list(values)
         tables = {
-            child: Rows(parents, table.take(kept, parents.index(name)))
+            child: CandidateTable(parents, table.take(kept, parents.index(name)))
             if name in parents
-            else Rows(parents, table)
+            else CandidateTable(parents, table)
             for child, (parents, table) in self.tables.items()
         }
         selection = self.selection
@@ -60,7 +60,7 @@ class Draft:
             selection = selection.take(kept, int(name == "Z"))
         return self.but(tables=tables, selection=selection)
 
-    def conventionally_named(self) -> "Draft":
+    def conventionally_named(self) -> "Candidate":
         """If edits left an input A or B with no cause, it takes the name W, which readers expect."""
         old = next((name for name in self.x if name in self.noise), None)
         if old is None or "W" in (*self.noise, *self.tables):
@@ -71,28 +71,33 @@ class Draft:
 
         return self.but(
             noise=dict(zip(renamed(self.noise), self.noise.values(), strict=True)),
-            tables={name: Rows(renamed(parents), table) for name, (parents, table) in self.tables.items()},
+            tables={
+                name: CandidateTable(renamed(parents), table)
+                for name, (parents, table) in self.tables.items()
+            },
             x=renamed(self.x),
         )
 
-    def tidy(self) -> "Draft":
+    def tidy(self) -> "Candidate":
         """The same model without unused values, idle edges, constant inputs or unused variables."""
-        draft = self
+        candidate = self
         for name in self.tables:
-            parents, table = draft.tables[name]
+            parents, table = candidate.tables[name]
             for axis in reversed(range(len(parents))):
                 if (table == table.take([0], axis)).all():
                     parents, table = parents[:axis] + parents[axis + 1 :], np.asarray(table.take(0, axis))
             values, codes = np.unique(table, return_inverse=True)
-            draft = draft.but(tables={**draft.tables, name: Rows(parents, codes.reshape(table.shape))})
-            draft = draft.keeping(name, values)
-        x = tuple(name for name in draft.x if draft.size(name) > 1) or draft.x[:1]
-        needed = {*x, "Y", "Z", draft.confounder}
-        for name in reversed(list(draft.tables)):
+            candidate = candidate.but(
+                tables={**candidate.tables, name: CandidateTable(parents, codes.reshape(table.shape))}
+            )
+            candidate = candidate.keeping(name, values)
+        x = tuple(name for name in candidate.x if candidate.size(name) > 1) or candidate.x[:1]
+        needed = {*x, "Y", "Z", candidate.confounder}
+        for name in reversed(list(candidate.tables)):
             if name in needed:
-                needed.update(draft.tables[name].parents)
-        return draft.but(
-            noise={name: law for name, law in draft.noise.items() if name in needed},
-            tables={name: rows for name, rows in draft.tables.items() if name in needed},
+                needed.update(candidate.tables[name].parents)
+        return candidate.but(
+            noise={name: law for name, law in candidate.noise.items() if name in needed},
+            tables={name: rows for name, rows in candidate.tables.items() if name in needed},
             x=x,
         )

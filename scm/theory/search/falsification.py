@@ -16,12 +16,12 @@ from cfinv.progress import progress
 from cfinv.report.plotting import BLUE, subplots
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import Listing, View
-from scm.core.model import SCM
 from scm.io.formulas import with_formulas
-from scm.io.model_files import dumps, is_json, loads, to_document
+from scm.io.model_files import dumps, is_json, to_document
+from scm.model import SCM, loads
 from scm.theory.problem import Problem
-from scm.theory.search.candidates import Draft
-from scm.theory.search.generation import design_for, random_draft
+from scm.theory.search.candidates import Candidate
+from scm.theory.search.generation import design_for, random_candidate
 from scm.theory.search.shrinking import complexity, shrink
 from scm.theory.statements import Statement, Verdict, as_statement
 
@@ -193,18 +193,18 @@ class _Search:
     tried: int = 0
     met: int = 0
     trivial: int = 0
-    best: Draft | None = None
+    best: Candidate | None = None
 
-    def verdict(self, draft: Draft) -> Verdict:
+    def verdict(self, candidate: Candidate) -> Verdict:
         if time.monotonic() > self.deadline:
             raise TimeoutError
-        return self.claim.judge(Problem(draft.model(), family=draft.family, loss=self.loss)).verdict
+        return self.claim.judge(Problem(candidate.model(), family=candidate.family, loss=self.loss)).verdict
 
-    def still_fails(self, draft: Draft) -> bool:
+    def still_fails(self, candidate: Candidate) -> bool:
         with contextlib.suppress(CfinvError):  # an edit may leave a selection that keeps nobody
             return (
-                all(draft.size(name) > 1 for name in ("Y", "Z", draft.confounder or "Z"))
-                and self.verdict(draft) is Verdict.REFUTED
+                all(candidate.size(name) > 1 for name in ("Y", "Z", candidate.confounder or "Z"))
+                and self.verdict(candidate) is Verdict.REFUTED
             )
         return False
 
@@ -213,8 +213,8 @@ class _Search:
         found = 0
         with progress(None, f"Searching {self.claim.name}", models) as bar:
             while self.tried < models and found < _COUNTEREXAMPLES_TO_SHRINK:
-                draft = random_draft(design_for(self.claim, choose), choose)
-                verdict = self.verdict(draft)
+                candidate = random_candidate(design_for(self.claim, choose), choose)
+                verdict = self.verdict(candidate)
                 self.tried += 1
                 self.met += verdict is not Verdict.NOT_APPLICABLE
                 self.trivial += verdict is Verdict.TRIVIAL
@@ -222,5 +222,5 @@ class _Search:
                 if verdict is Verdict.REFUTED:
                     found += 1
                     models = min(models, self.tried + _MORE_MODELS_ONCE_FOUND)
-                    for smaller in shrink(draft, self.still_fails):
+                    for smaller in shrink(candidate, self.still_fails):
                         self.best = smaller if self.best is None else min(self.best, smaller, key=complexity)

@@ -14,7 +14,7 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 
 from cfinv.errors import CfinvError, unknown
-from scm.theory.search.candidates import Draft, Rows
+from scm.theory.search.candidates import Candidate, CandidateTable
 from scm.theory.statements import Statement
 
 T = TypeVar("T")
@@ -24,7 +24,7 @@ _GRAPHS = ("anti-causal", "causal", "any")
 
 
 @dataclass(frozen=True)
-class Design:
+class GeneratorSettings:
     """What a random model must satisfy. None, or False for the last four, leaves it to chance.
 
     Attributes:
@@ -49,36 +49,38 @@ class Design:
         if self.family == "confounding" and self.confounded is False:
             raise CfinvError("the confounding family needs a confounded model")
 
-    def with_family(self, family: str) -> "Design":
+    def with_family(self, family: str) -> "GeneratorSettings":
         confounded = True if family == "confounding" else self.confounded
         return dataclasses.replace(self, family=family, confounded=confounded)
 
 
-def designs_for(statement: Statement) -> list[Design]:
+def designs_for(statement: Statement) -> list[GeneratorSettings]:
     """The designs that meet the statement's hypotheses. Where two conflict, the later one is met."""
     designs = []
     for choices in itertools.product(*(hypothesis.designs for hypothesis in statement.hypotheses)):
         settings = {key: value for choice in choices for key, value in choice.items()}
         family = settings.pop("family", None)
-        designs.append(Design(**settings).with_family(family) if family else Design(**settings))
+        designs.append(
+            GeneratorSettings(**settings).with_family(family) if family else GeneratorSettings(**settings)
+        )
     return designs
 
 
-def design_for(statement: Statement, choose: Choose) -> Design:
+def design_for(statement: Statement, choose: Choose) -> GeneratorSettings:
     designs = designs_for(statement)
     return designs[choose(len(designs))]
 
 
-def random_draft(design: Design, choose: Choose) -> Draft:
+def random_candidate(design: GeneratorSettings, choose: Choose) -> Candidate:
     """A model with up to three inputs, two or three values for most variables, and small fractions."""
-    return _Builder(design, choose).build()
+    return _RandomModel(design, choose).build()
 
 
-class _Builder:
-    def __init__(self, design: Design, choose: Choose) -> None:
+class _RandomModel:
+    def __init__(self, design: GeneratorSettings, choose: Choose) -> None:
         self.design, self.choose = design, choose
         self.noise: dict[str, tuple[Fraction, ...]] = {}
-        self.tables: dict[str, Rows] = {}
+        self.tables: dict[str, CandidateTable] = {}
         self.sizes: dict[str, int] = {}
         #: For (variable, parent): the coarser value that the variable sees, for each of the parent's values.
         self.views: dict[tuple[str, str], np.ndarray] = {}
@@ -89,7 +91,7 @@ class _Builder:
     def decide(self, wanted: bool | None) -> bool:
         return self.pick(False, True) if wanted is None else wanted
 
-    def build(self) -> Draft:
+    def build(self) -> Candidate:
         design = self.design
         confounded = design.family == "confounding" or self.decide(design.confounded)
         selected = self.decide(design.selected)
@@ -112,7 +114,7 @@ class _Builder:
             selection = np.array([self.pick(*chances) for _ in range(math.prod(shape))]).reshape(shape)
             selection[self.first_cell()] = self.pick(*chances[:5])  # somebody must be kept
         family = design.family or (self.pick("confounding", "selection") if self.common else "selection")
-        return Draft(self.noise, self.tables, tuple(x), "U" if self.common else None, selection, family)
+        return Candidate(self.noise, self.tables, tuple(x), "U" if self.common else None, selection, family)
 
     def first_cell(self) -> tuple[int, int]:
         """The (y, z) of the unit whose noise is all 0."""
@@ -131,7 +133,7 @@ class _Builder:
 
     def add_table(self, name: str, parents: Sequence[str], table: np.ndarray) -> str:
         codes = np.cumsum(np.bincount(table.ravel()) > 0) - 1  # close the gaps between values
-        self.tables[name] = Rows(tuple(parents), codes[table])
+        self.tables[name] = CandidateTable(tuple(parents), codes[table])
         self.sizes[name] = int(codes[-1]) + 1
         return name
 

@@ -7,57 +7,59 @@ from typing import Any
 
 import numpy as np
 
-from scm.theory.search.candidates import Draft, Rows
+from scm.theory.search.candidates import Candidate, CandidateTable
 
 _SIMPLE_WEIGHTS = (1, 2, 3)
 _SIMPLE_CHANCES = (Fraction(1), Fraction(0), Fraction(1, 2))
 
 
-def complexity(draft: Draft) -> tuple[Any, ...]:
+def complexity(candidate: Candidate) -> tuple[Any, ...]:
     """Smaller is simpler. The last entry prefers tables that read as plain formulas."""
-    names = [*draft.noise, *draft.tables]
+    names = [*candidate.noise, *candidate.tables]
     chances = [
-        *itertools.chain(*draft.noise.values()),
-        *(() if draft.selection is None else draft.selection.flat),
+        *itertools.chain(*candidate.noise.values()),
+        *(() if candidate.selection is None else candidate.selection.flat),
     ]
     return (
-        len(names) + (draft.selection is not None),
-        sum(map(draft.size, names)),
-        sum(len(rows.parents) for rows in draft.tables.values())
-        + (draft.confounder is not None)
-        + len(draft.x),
+        len(names) + (candidate.selection is not None),
+        sum(map(candidate.size, names)),
+        sum(len(rows.parents) for rows in candidate.tables.values())
+        + (candidate.confounder is not None)
+        + len(candidate.x),
         sum(chance.denominator for chance in chances),
-        [rows.table.ravel().tolist() for rows in draft.tables.values()],
+        [rows.table.ravel().tolist() for rows in candidate.tables.values()],
     )
 
 
-def shrink(draft: Draft, still_fails: Callable[[Draft], bool]) -> Iterator[Draft]:
-    """Ever simpler drafts that still fail, until no single edit gives another."""
-    draft = draft.tidy()
+def shrink(candidate: Candidate, still_fails: Callable[[Candidate], bool]) -> Iterator[Candidate]:
+    """Ever simpler candidates that still fail, until no single edit gives another."""
+    candidate = candidate.tidy()
     while True:
-        yield draft
-        bar = complexity(draft)
-        edits = (edit.tidy() for edit in _edits(draft))
+        yield candidate
+        bar = complexity(candidate)
+        edits = (edit.tidy() for edit in _edits(candidate))
         simpler = next((edit for edit in edits if complexity(edit) < bar and still_fails(edit)), None)
         if simpler is None:
             return
-        draft = simpler
+        candidate = simpler
 
 
-def _edits(draft: Draft) -> Iterator[Draft]:
+def _edits(candidate: Candidate) -> Iterator[Candidate]:
     """Large edits first."""
-    if draft.selection is not None:
-        yield draft.but(selection=None)
-    if draft.confounder:
-        yield draft.but(confounder=None, family="selection")
-    if len(draft.x) > 1:
-        yield from (draft.but(x=tuple(other for other in draft.x if other != name)) for name in draft.x)
+    if candidate.selection is not None:
+        yield candidate.but(selection=None)
+    if candidate.confounder:
+        yield candidate.but(confounder=None, family="selection")
+    if len(candidate.x) > 1:
+        yield from (
+            candidate.but(x=tuple(other for other in candidate.x if other != name)) for name in candidate.x
+        )
     for edit in (_fewer_causes, _fewer_values, _simpler_chances, _simpler_tables):
-        yield from edit(draft)
+        yield from edit(candidate)
 
 
-def _with_table(draft: Draft, name: str, parents: tuple[str, ...], table: np.ndarray) -> Draft:
-    return draft.but(tables={**draft.tables, name: Rows(parents, table)})
+def _with_table(candidate: Candidate, name: str, parents: tuple[str, ...], table: np.ndarray) -> Candidate:
+    return candidate.but(tables={**candidate.tables, name: CandidateTable(parents, table)})
 
 
 def _simple_laws(size: int) -> Iterator[tuple[Fraction, ...]]:
@@ -65,57 +67,59 @@ def _simple_laws(size: int) -> Iterator[tuple[Fraction, ...]]:
         yield tuple(Fraction(weight, sum(weights)) for weight in weights)
 
 
-def _fewer_causes(draft: Draft) -> Iterator[Draft]:
-    for name, (parents, table) in draft.tables.items():
-        others = {other: rows for other, rows in draft.tables.items() if other != name}
-        for law in itertools.islice(_simple_laws(draft.size(name)), 3):
-            yield draft.but(noise={**draft.noise, name: law}, tables=others)
+def _fewer_causes(candidate: Candidate) -> Iterator[Candidate]:
+    for name, (parents, table) in candidate.tables.items():
+        others = {other: rows for other, rows in candidate.tables.items() if other != name}
+        for law in itertools.islice(_simple_laws(candidate.size(name)), 3):
+            yield candidate.but(noise={**candidate.noise, name: law}, tables=others)
         for axis in range(len(parents)):
             rest = parents[:axis] + parents[axis + 1 :]
             for value in range(table.shape[axis]):
-                yield _with_table(draft, name, rest, np.asarray(table.take(value, axis)))
+                yield _with_table(candidate, name, rest, np.asarray(table.take(value, axis)))
             copy = np.arange(table.shape[axis])
-            yield _with_table(draft, name, parents[axis : axis + 1], copy.clip(max=table.max()))
+            yield _with_table(candidate, name, parents[axis : axis + 1], copy.clip(max=table.max()))
 
 
-def _fewer_values(draft: Draft) -> Iterator[Draft]:
-    for name, law in draft.noise.items():
+def _fewer_values(candidate: Candidate) -> Iterator[Candidate]:
+    for name, law in candidate.noise.items():
         for dropped in range(len(law)) if len(law) > 1 else ():
             kept = [value for value in range(len(law)) if value != dropped]
             smaller = tuple(law[value] / (1 - law[dropped]) for value in kept)
-            yield draft.but(noise={**draft.noise, name: smaller}).keeping(name, kept)
-    for name, (parents, table) in draft.tables.items():
-        for old, new in itertools.permutations(range(draft.size(name)), 2):
-            yield _with_table(draft, name, parents, np.where(table == old, new, table))
+            yield candidate.but(noise={**candidate.noise, name: smaller}).keeping(name, kept)
+    for name, (parents, table) in candidate.tables.items():
+        for old, new in itertools.permutations(range(candidate.size(name)), 2):
+            yield _with_table(candidate, name, parents, np.where(table == old, new, table))
 
 
-def _simpler_chances(draft: Draft) -> Iterator[Draft]:
-    for name, law in draft.noise.items():
-        yield from (draft.but(noise={**draft.noise, name: simple}) for simple in _simple_laws(len(law)))
-    if draft.selection is not None:
-        for cell, chance in itertools.product(np.ndindex(draft.selection.shape), _SIMPLE_CHANCES):
-            selection = draft.selection.copy()
+def _simpler_chances(candidate: Candidate) -> Iterator[Candidate]:
+    for name, law in candidate.noise.items():
+        yield from (
+            candidate.but(noise={**candidate.noise, name: simple}) for simple in _simple_laws(len(law))
+        )
+    if candidate.selection is not None:
+        for cell, chance in itertools.product(np.ndindex(candidate.selection.shape), _SIMPLE_CHANCES):
+            selection = candidate.selection.copy()
             selection[cell] = chance
-            yield draft.but(selection=selection)
+            yield candidate.but(selection=selection)
 
 
-def _simpler_tables(draft: Draft) -> Iterator[Draft]:
-    for name in (*draft.noise, *draft.tables):
-        for first, second in itertools.combinations(range(draft.size(name)), 2):
-            order = np.arange(draft.size(name))
+def _simpler_tables(candidate: Candidate) -> Iterator[Candidate]:
+    for name in (*candidate.noise, *candidate.tables):
+        for first, second in itertools.combinations(range(candidate.size(name)), 2):
+            order = np.arange(candidate.size(name))
             order[[first, second]] = second, first
-            if name in draft.noise:
-                swapped = draft.but(
-                    noise={**draft.noise, name: tuple(draft.noise[name][value] for value in order)}
+            if name in candidate.noise:
+                swapped = candidate.but(
+                    noise={**candidate.noise, name: tuple(candidate.noise[name][value] for value in order)}
                 )
             else:
                 swapped = _with_table(
-                    draft, name, draft.tables[name].parents, order[draft.tables[name].table]
+                    candidate, name, candidate.tables[name].parents, order[candidate.tables[name].table]
                 )
             yield swapped.keeping(name, order)
-    for name, (parents, table) in draft.tables.items():
+    for name, (parents, table) in candidate.tables.items():
         for row in np.ndindex(table.shape):
-            for value in set(range(draft.size(name))) - {table[row]}:
+            for value in set(range(candidate.size(name))) - {table[row]}:
                 edited = table.copy()
                 edited[row] = value
-                yield _with_table(draft, name, parents, edited)
+                yield _with_table(candidate, name, parents, edited)

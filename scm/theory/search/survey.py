@@ -12,7 +12,7 @@ from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View
 from scm.examples.catalogue import example, example_names
 from scm.theory.problem import Problem
-from scm.theory.search.generation import design_for, random_draft
+from scm.theory.search.generation import design_for, random_candidate
 from scm.theory.statements import Statement, Verdict, forms, with_conjectures
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Tally:
+class StatementCounts:
     """``met`` counts the models that met the hypotheses; ``trivial`` and ``refuted`` are among them."""
 
     tried: int
@@ -36,7 +36,7 @@ class Tally:
 class Survey(Result):
     """A verdict of "verified" means no exception among the models tried. It is not a proof."""
 
-    statements: dict[str, Tally]
+    statements: dict[str, StatementCounts]
     built_in: int
     random: int
     seed: int
@@ -135,8 +135,8 @@ def survey(
         choose = random.Random(seed).randrange
         for index in progress(range(models), "Checking random models"):
             design = design_for(statements[index % len(statements)], choose)
-            draft = random_draft(design.with_family(family) if family else design, choose)
-            yield f"random model {index + 1}", Problem(draft.model(), family=draft.family, loss=loss)
+            candidate = random_candidate(design.with_family(family) if family else design, choose)
+            yield f"random model {index + 1}", Problem(candidate.model(), family=candidate.family, loss=loss)
 
     counts: dict[str, Counter[Verdict]] = {statement.name: Counter() for statement in statements}
     first: dict[str, tuple[str | None, str | None]] = {}
@@ -150,10 +150,10 @@ def survey(
     return Survey(tallies, len(built_in), models, seed, loss)
 
 
-def _tally(count: Counter[Verdict], counterexample: str | None, witness: str | None) -> Tally:
+def _tally(count: Counter[Verdict], counterexample: str | None, witness: str | None) -> StatementCounts:
     decisive = (Verdict.REFUTED, Verdict.VERIFIED, Verdict.TRIVIAL)
     verdict = next((verdict for verdict in decisive if count[verdict]), Verdict.NOT_APPLICABLE)
     met = count.total() - count[Verdict.NOT_APPLICABLE]
-    return Tally(
+    return StatementCounts(
         count.total(), met, count[Verdict.TRIVIAL], count[Verdict.REFUTED], verdict, counterexample, witness
     )

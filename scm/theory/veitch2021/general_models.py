@@ -6,11 +6,11 @@ from typing import Any
 
 import sympy
 
-from scm.core.model import SCM
 from scm.core.noise import FiniteNoise
 from scm.core.roles import Roles
 from scm.core.values import assignment
-from scm.theory.search.generation import Design
+from scm.model import SCM
+from scm.theory.search.generation import GeneratorSettings
 
 
 def _free_law(name: str, size: int, given: str = "") -> list[Any]:
@@ -40,7 +40,7 @@ def freed(model: SCM) -> SCM:
     return model.replace(noise=noise, selection=selection)
 
 
-class _Builder:
+class _GeneralModel:
     def __init__(self, values: int) -> None:
         self.values = values
         self.sizes: dict[str, int] = {}
@@ -86,13 +86,13 @@ def _additive_law(values: int, loss: str) -> Callable[[dict[str, int]], list[Any
     return law
 
 
-def general_model(design: Design, values: int, loss: str) -> tuple[SCM, str]:
+def general_model(design: GeneratorSettings, values: int, loss: str) -> tuple[SCM, str]:
     """The model and its description. Variables have ``values`` values, and the confounder one more.
 
     Each setting of a variable's parents has noise of its own. With every probability positive, Z can then
     turn any value of A or B into any other, so the maximal invariant is W.
     """
-    builder = _Builder(values)
+    builder = _GeneralModel(values)
     common = ["U"] if design.confounded or (design.confounded is None and not design.z_uninformative) else []
     if common:
         builder.sizes["U"] = values + 1

@@ -15,14 +15,14 @@ from cfinv.progress import progress
 from cfinv.report.plotting import BLUE, GREY, RED, plain, subplots
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View
-from scm.core.model import SCM
 from scm.exact.rational_functions import budget
 from scm.examples.paper_graphs import GRAPHS
+from scm.model import SCM
 from scm.theory import conditions
 from scm.theory.families import FAMILIES
 from scm.theory.laws import Witness
 from scm.theory.problem import Problem
-from scm.theory.search.generation import Design, designs_for
+from scm.theory.search.generation import GeneratorSettings, designs_for
 from scm.theory.statements import Statement, forms, with_conjectures
 from scm.theory.veitch2021.general_models import freed, general_model
 
@@ -179,7 +179,7 @@ def prove(
 def _general_cases(
     statements: list[Statement], values: int, family: str | None, loss: str
 ) -> Iterator[tuple[Statement, Problem, str]]:
-    shapes: dict[Design, tuple[SCM, str]] = {}
+    shapes: dict[GeneratorSettings, tuple[SCM, str]] = {}
     for statement in statements:
         for design in designs_for(statement):
             for graph in [design.graph] if design.graph else GRAPHS:

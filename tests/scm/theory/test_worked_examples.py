@@ -8,6 +8,7 @@ import networkx as nx
 import pytest
 
 import scm
+from scm.theory.losses import best_vectors
 from tests.reference import BruteForce
 
 FAIR = ["1/2", "1/2"]
@@ -36,7 +37,7 @@ def best_invariant_with(signature, name):
             (unit._replace(m=pooled[unit.x]), weight) for unit, weight in p.training.weights
         )
         if not any(law.differences("m", "z", "y" if signature == "conditional" else "")):
-            means = p.best_vectors(law, "m")
+            means = best_vectors(p.loss, law, "m")
             risks.append(p.risk({x: means[pool][0] for x, pool in pooled.items()}))
     return min(risks)
 

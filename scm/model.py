@@ -1,0 +1,131 @@
+"""The one model object: tables for exact queries, a sampler, a Pyro program, a graph and a file."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cfinv.errors import located
+from scm.core.model import CausalModel
+from scm.core.values import Value, Variable
+from scm.exact.queries import Event, Query, distribution
+from scm.io.model_files import is_json, parse_sections, read_model_file, save
+from scm.montecarlo.sampling import Sample, sample
+
+if TYPE_CHECKING:
+    import networkx as nx
+    from matplotlib.figure import Figure
+
+
+class SCM(CausalModel):
+    """A structural causal model: independent noise and deterministic equations.
+
+    A counterfactual is the same noise under another intervention. Calling the model runs it as a Pyro
+    program. Queries, samples and d-separation describe the units that selection keeps, unless
+    ``selected=False``.
+
+    Args:
+        noise: For each name, a list of probabilities (entry k is that of the value k), a mapping from
+            values to probabilities, or a Pyro distribution.
+        equations: For each name, an expression, a ``Table``, or a function whose parameters name its
+            parents. A function gets plain values if all its parents are finite, and tensors otherwise.
+        roles: A ``Roles``, or a mapping with its keys.
+
+    References:
+        Pearl (2009), Causality, second edition, chapter 7.
+    """
+
+    def query(self, event: Event, given: Event | None = None, *, selected: bool = True) -> Query:
+        """Plan P(event | given) once, to call it with many sets of probabilities."""
+        return Query(self, event, given, selected)
+
+    def probability(self, event: Event, given: Event | None = None, *, selected: bool = True) -> Any:
+        """P(event | given), across any number of worlds: ``"Y(X=1) == 1 and Y(X=0) == 0"``.
+
+        An event is an expression, or a mapping from variables (names, or ``scm.at``) to values. The
+        answer is a Fraction, a float or a sympy expression, as the model's probabilities are.
+        """
+        return self.query(event, given, selected=selected)()
+
+    def distribution(
+        self, variables: Sequence[str | Variable], given: Event | None = None, *, selected: bool = True
+    ) -> dict[tuple[Value, ...], Any]:
+        """The joint law of ``variables`` given the evidence. Outcomes of probability 0 are left out."""
+        return distribution(self, variables, given, selected)
+
+    def sample(
+        self,
+        n: int,
+        *,
+        worlds: Sequence[Mapping[str, Any]] = (),
+        variables: Sequence[str] | None = None,
+        seed: int = 0,
+        selected: bool = True,
+    ) -> Sample:
+        """``n`` units, each in the factual world and, with the same noise, under each of ``worlds``.
+
+        The sample holds ``variables``; by default, all of them with the noise.
+        """
+        return sample(self, n, worlds, list(self.order) if variables is None else variables, seed, selected)
+
+    def __call__(self, *, selected: bool = False) -> dict[str, Any]:
+        """Run as a Pyro program, with one site for each variable. ``selected`` adds selection as a factor."""
+        from scm.montecarlo.pyro_program import run
+
+        return run(self, selected)
+
+    @property
+    def graph(self) -> "nx.DiGraph":
+        """The causal graph, with its noise. Selection is a child of Y and Z, marked ``selected``."""
+        from scm.core.graphs import causal_graph
+
+        return causal_graph(self)
+
+    def d_separated(
+        self,
+        first: str | Iterable[str],
+        second: str | Iterable[str],
+        given: str | Iterable[str] = (),
+        *,
+        selected: bool = True,
+    ) -> bool:
+        """Whether the graph implies that ``first`` is independent of ``second`` given ``given``."""
+        from scm.core.graphs import d_separated
+
+        return d_separated(self.graph, first, second, given, selected)
+
+    def plot(self) -> "Figure":
+        """The causal graph."""
+        from scm.io.drawing import plot_graph
+
+        return plot_graph(self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a model file: JSON if the name ends in .json, otherwise TOML. Functions become tables."""
+        save(self, path)
+
+
+def load(path: str | os.PathLike[str]) -> SCM:
+    """Read a model file. Decimals are read exactly, and no code is run.
+
+    Args:
+        path: A JSON file if its name ends in .json, and otherwise a TOML file.
+
+    Returns:
+        The model.
+    """
+    with located(file := Path(path)):
+        return loads(read_model_file(file), as_json=is_json(file))
+
+
+def loads(text: str, *, as_json: bool = False) -> SCM:
+    """Read a model from the text of a model file.
+
+    Args:
+        text: The sections ``noise``, ``equations`` and ``roles``.
+        as_json: Whether the text is JSON rather than TOML.
+
+    Returns:
+        The model.
+    """
+    return SCM(**parse_sections(text, as_json))
