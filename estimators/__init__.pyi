@@ -14,6 +14,7 @@ from .mitigation.erasure import inlp_rounds as inlp_rounds
 from .mitigation.erasure import leace as leace
 from .mitigation.gradient_caching import forward_in_pieces as forward_in_pieces
 from .mitigation.gradient_caching import gather as gather
+from .mitigation.mdl_probing import CodeLength as CodeLength
 from .mitigation.mdl_probing import online_code_length as online_code_length
 from .mitigation.methods import METHODS as METHODS
 from .mitigation.methods import Batch as Batch

@@ -33,8 +33,8 @@ def cell_contrasts(
     z: np.ndarray, y: np.ndarray, weights: np.ndarray, unbiased: bool, fewest_rows: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """A for the sum over labels of the squared MMD between Z's levels. Rows left out have weight 0."""
-    level_count = int(z.max()) + 1
-    cell = y * level_count + z
+    level_count = max(int(z.max()), 0) + 1
+    cell = np.maximum(y * level_count + z, 0)  # a row with an unknown code may fall in any cell
     cells = np.flatnonzero(np.bincount(cell.ravel()))
     check_size(len(cells), cell.shape[-1])
     right = (cell[:, None] == cells[:, None]) * weights[:, None]

@@ -9,7 +9,7 @@ import numpy as np
 from cfinv.errors import CfinvError
 from estimators.kernel.contrasts import cell_contrasts, hsic_contrasts
 from estimators.kernel.forms import Form, quadratic_form
-from estimators.kernel.inputs import check_rows, codes, measurements, to_floats, to_numpy
+from estimators.kernel.inputs import check_rows, level_codes, measurements, to_floats
 from estimators.kernel.kernels import Kernel, close_gaps, rescale
 
 _MOST_ROWS_ACROSS_LABELS = 2048
@@ -29,7 +29,7 @@ class Term:
     continuous_z: bool = False
     continuous_y: bool = False
     fewest_rows: int = 2  # in a cell that counts
-    partial_z: bool = True  # False refuses a Z that looks coded as -1 and 1
+    partial_z: bool = True  # a negative Z is unknown
 
 
 def evaluate(x: np.ndarray, term: Term, gradient: bool, dense: bool) -> Form:
@@ -64,52 +64,44 @@ def evaluate(x: np.ndarray, term: Term, gradient: bool, dense: bool) -> Form:
 def skipped(rows: tuple[int, ...], term: Term) -> np.ndarray:
     """For each model, how many of the batch's labels have fewer than two usable cells."""
     z, y, weights = read_rows(term, rows)
-    labelled = weights >= 0 if term.y is None else np.broadcast_to(codes(term.y, "y")[1], rows)
-    shape = (len(z), y.max(initial=0) + 1, z.max(initial=0) + 1)
-    model = np.arange(len(z))[:, None]
-    sizes, seen = np.zeros(shape), np.zeros(shape[:2])
+    # Unknown codes of -1 land in a spare last place.
+    sizes = np.zeros((len(z), y.max(initial=0) + 2, z.max(initial=0) + 2))
+    seen, model = np.zeros(sizes.shape[:2], bool), np.arange(len(z))[:, None]
     np.add.at(sizes, (model, y, z), weights > 0)
-    np.add.at(seen, (model, y), labelled.reshape(-1, rows[-1])[: len(z)])
-    counts = ((seen > 0) & ((sizes >= term.fewest_rows).sum(-1) < 2)).sum(-1)
+    seen[model, y] = True
+    counts = (seen & ((sizes >= term.fewest_rows).sum(-1) < 2))[:, :-1].sum(-1)
     return np.resize(counts, rows[:-1])
 
 
 def read_rows(term: Term, rows: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Z, Y and the weights as (models, n), or (1, n) if all are shared. Unknown rows have weight 0."""
-    z, known = (measurements if term.continuous_z else codes)(term.z, term.name)
-    check_rows(term.name, z.shape, rows)
-    if not (term.partial_z or term.continuous_z or known.all()) and _is_signed(term.z, z[known]):
-        raise CfinvError(
-            f"{term.name} holds only -1 and 1, and -1 means unknown, so nothing would be compared; "
-            "code the levels as 0 and 1, or pass partial_z=True if -1 is meant as unknown"
-        )
+
+    def read(values: Any, name: str, continuous: bool, partial: bool) -> tuple[np.ndarray, np.ndarray]:
+        if continuous:
+            array, known = measurements(values, name)
+        else:
+            array = level_codes(values, name, partial)
+            known = array >= 0
+        check_rows(name, array.shape, rows)
+        return array, known
+
+    z, known = read(term.z, term.name, term.continuous_z, term.partial_z)
     y: np.ndarray = np.zeros(z.shape, np.intp)
-    labelled: np.ndarray = np.ones((), bool)
-    if term.y is not None:
-        y, labelled = (measurements if term.continuous_y else codes)(term.y, "y")
-        check_rows("y", y.shape, rows)
     weights = known.astype(float)
+    if term.y is not None:
+        y, labelled = read(term.y, "y", term.continuous_y, partial=False)
+        weights = weights * labelled
     if term.weights is not None:
         given = to_floats(term.weights, "weights")
         check_rows("weights", given.shape, rows)
         if not ((given >= 0) & (given < math.inf)).all():
             raise CfinvError("weights must be finite and not negative")
         weights = weights * given
-    if not labelled.all():
-        given = to_numpy(term.y)
-        if not term.continuous_y and given.dtype.kind in "if" and (((given < 0) & ~labelled) * weights).any():
-            raise CfinvError("y has negative labels; number them from 0, and leave a row out with z = -1")
-        weights = weights * labelled
-    if weights.ndim == y.ndim == 1:
+    if weights.ndim == 1:
         return z[None], y[None], weights[None]
     flat = (math.prod(rows[:-1]), rows[-1])
     z, y, weights = (np.broadcast_to(array, rows).reshape(flat) for array in (z, y, weights))
     return z, y, weights
-
-
-def _is_signed(values: Any, known_codes: np.ndarray) -> bool:
-    given = to_numpy(values)
-    return set(known_codes.tolist()) == {1} and given.dtype.kind in "if" and bool((given == -1).any())
 
 
 def _by_label(

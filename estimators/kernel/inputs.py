@@ -6,19 +6,12 @@ from typing import Any
 import numpy as np
 
 from cfinv.errors import CfinvError, unknown
+from cfinv.levels import read_levels, to_numpy
 
 
 def is_tensor(values: object) -> bool:
     """Whether this is a torch tensor; torch is not imported to find out."""
     return hasattr(values, "requires_grad")
-
-
-def to_numpy(values: Any) -> np.ndarray:
-    if is_tensor(values):
-        return (values.detach().double() if values.is_floating_point() else values).numpy(force=True)
-    array = np.asarray(values)
-    # numpy would spell a NaN in a list of names "nan", and make it a level.
-    return np.asarray(values, dtype=object) if array.dtype.kind == "U" and array is not values else array
 
 
 def to_floats(values: Any, name: str) -> np.ndarray:
@@ -37,28 +30,27 @@ def measurements(values: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
     return np.where(known, numbers, 0), known
 
 
-def codes(values: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """A discrete Z or Y as small whole numbers, and where it is known.
+def level_codes(values: Any, name: str, partial: bool = False) -> np.ndarray:
+    """The codes of ``read_levels``, -1 where unknown. Fractions are refused, as they may be measurements."""
+    is_declared = hasattr(getattr(values, "dtype", None), "categories")
+    array = values if is_declared else to_numpy(values)
+    if array.dtype.kind in "bf":  # as integers, these are coded fast enough for a training step
+        known = array == array
+        codes = np.full(array.shape, -1)
+        codes[known] = read_levels(_integers(array[known], name), name, partial=partial).codes
+        return codes
+    if array.dtype.kind == "O" and not is_declared:
+        _integers(np.array([cell for cell in array.flat if isinstance(cell, float) and cell == cell]), name)
+    return read_levels(array, name, partial=partial, is_label=name == "y").codes
 
-    Negative numbers, NaN and None are unknown, and become 0.
-    """
-    categorical = getattr(values, "cat", values)  # pandas has numbered its levels already, in their order
-    array = to_numpy(categorical.codes if hasattr(categorical, "categories") else values)
-    if array.dtype.kind not in "biuf":
-        import pandas as pd
 
-        array = pd.Series(array.ravel()).infer_objects().to_numpy().reshape(array.shape)
-    if array.dtype.kind not in "biuf":
-        array = pd.factorize(array.ravel(), sort=True)[0].reshape(array.shape)
-    known = array >= 0
-    if array.dtype.kind == "f" and ((array != np.floor(array)) & ~np.isnan(array) | np.isinf(array)).any():
-        raise CfinvError(
-            f"{name} is not made of whole numbers; if it is a measurement, pass continuous={name!r}"
-        )
-    array = np.where(known, array, 0)
-    if array.size and array.max() > 1000:
-        return np.unique(array, return_inverse=True)[1].reshape(array.shape), known
-    return array.astype(np.intp, copy=False), known
+def _integers(numbers: np.ndarray, name: str) -> np.ndarray:
+    if np.abs(numbers).max(initial=0) < 2.0**63 and ((whole := numbers.astype(np.int64)) == numbers).all():
+        return whole
+    raise CfinvError(
+        f"{name} is not made of whole numbers; if they are levels, pass a pandas Categorical, "
+        f"and if they are measurements, a penalty takes them with continuous={name!r}"
+    )
 
 
 def attributes(z: Any, as_columns: bool) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from cfinv.errors import CfinvError, unknown
+from cfinv.levels import check_same_rows
 from estimators.kernel.cpu import Term, evaluate, skipped
 from estimators.kernel.inputs import attributes, continuous_names, is_tensor, to_floats
 from estimators.kernel.kernels import Bandwidth, choose_kernel
@@ -30,7 +31,7 @@ def penalty(
     partial_z: bool = False,
     path: str = "auto",
 ) -> Any:
-    """How far ``log_probs`` is from independent of Z (eq. 3.1), or of Z given ``y`` (eq. 3.2).
+    """The MMD penalty: how far ``log_probs`` is from independent of Z (eq. 3.1), or of Z given Y (eq. 3.2).
 
     The value is the squared MMD between the levels of Z, averaged over pairs of levels and summed over
     labels. A (y, z) cell with fewer than two rows is left out, and so is a label with fewer than two
@@ -39,9 +40,9 @@ def penalty(
     Args:
         log_probs: (n,) or (..., n, d); hidden states or any other features will do. Leading axes are a
             grid of models, and each gets its own value.
-        z: (n,) or (..., n) levels. A negative number, NaN or None is unknown, and its row is left out.
+        z: (n,) or (..., n) levels, in any coding. NaN or None is unknown, and its row is left out.
             Several attributes (a mapping, a data frame or an (n, m) matrix) give the sum of their penalties.
-        y: labels, shaped like ``z``: names, or whole numbers from 0.
+        y: labels, shaped and coded like ``z``.
         bandwidth: s in the Gaussian exp(-d^2 / (2 s^2)) or the Laplacian exp(-d / s). Several give the
             mean of their kernels. "median" is the median distance between unequal rows, which the gradient
             holds fixed. "rms" is the root mean square distance, which the gradient follows, so that
@@ -49,18 +50,24 @@ def penalty(
         weights: of the rows; only their ratios within a cell matter. Weight 0 removes a row.
         kernel: "gaussian" or "laplacian".
         scales: multiples of the bandwidth, whose kernels are averaged.
-        unbiased: leave out each row's pairing with itself. This is the figure to report. It can be
+        unbiased: leave out each row's pairing with itself. This is the estimate to report. It can be
             negative, so it is no training loss.
         continuous: which of "z", "y" or the attributes' names are measurements. The value is then the
             biased HSIC with Z, within labels or after regressing Z's features on a continuous Y.
-        partial_z: -1 is meant as unknown. Without this a ``z`` of only -1 and 1 is refused, since two levels
-            coded that way would give a penalty of 0.
+        partial_z: a negative Z means unknown. Otherwise it is a level like any other.
         path: "auto" is the low-rank path on a CPU (error at most 1e-8), blocked "dense" where the rank is
             high, and "static" on accelerators and under ``torch.compile``.
+
+    Returns:
+        One value for each model: a differentiable tensor for a tensor, and otherwise a float or an array.
+
+    References:
+        Veitch, D'Amour, Yadlowsky and Eisenstein (2021), Counterfactual Invariance to Spurious Correlations.
+        Gretton, Bousquet, Smola and Schölkopf (2005), Measuring Statistical Dependence with Hilbert-Schmidt
+        Norms.
     """
-    x = _points(log_probs, "log_probs")
+    x, named = _read(log_probs, z=z, y=y, weights=weights)
     chosen = choose_kernel(bandwidth, scales, kernel)
-    named = attributes(z, as_columns=_dimensions(z) == x.ndim)
     measured = continuous_names(continuous, named, y is not None)
     if unbiased and measured:
         raise CfinvError("with a continuous Z or Y there is only the biased form; leave out unbiased=True")
@@ -85,11 +92,27 @@ def mmd2(
     scales: Sequence[float] = (1.0,),
     path: str = "auto",
 ) -> Any:
-    """The squared maximum mean discrepancy, E k(a, a') + E k(b, b') - 2 E k(a, b).
+    """The squared maximum mean discrepancy (MMD) of two samples: E k(a, a') + E k(b, b') - 2 E k(a, b).
 
-    Each sample is (n,) or (..., n, d), and ``weights`` holds one (n,) array for each. The other options
-    are those of ``penalty``. The unbiased form needs two rows in each sample.
+    Args:
+        a: the first sample, (n,) or (..., n, d).
+        b: the second, which may differ only in n.
+        bandwidth: as in ``penalty``.
+        unbiased: leave out each row's pairing with itself. This needs two rows in each sample.
+        weights: one (n,) array for each sample.
+        kernel: "gaussian" or "laplacian".
+        scales: multiples of the bandwidth, whose kernels are averaged.
+        path: as in ``penalty``.
+
+    Returns:
+        One value for each model: a tensor if either sample is one, and otherwise a float or an array.
+
+    References:
+        Gretton, Borgwardt, Rasch, Schölkopf and Smola (2012), A Kernel Two-Sample Test.
     """
+    if weights is not None and len(weights) == 2:
+        check_same_rows(a=a, weights=weights[0])
+        check_same_rows(b=b, weights=weights[1])
     a, b = _points(a, "a"), _points(b, "b")
     if a.shape[:-2] != b.shape[:-2] or a.shape[-1] != b.shape[-1]:
         raise CfinvError(
@@ -122,14 +145,29 @@ def mmd2(
     return _value(x, Term(chosen, z, None, joined, unbiased=unbiased, fewest_rows=fewest), path)
 
 
-def skipped_terms(log_probs: Any, z: Any, y: Any = None, *, weights: Any = None) -> Any:
-    """How many terms ``penalty`` skips on this batch, shaped like its value.
+def skipped_terms(
+    log_probs: Any, z: Any, y: Any = None, *, weights: Any = None, partial_z: bool = False
+) -> Any:
+    """How many terms of the MMD penalty this batch has too few rows for.
 
     There is a term for each attribute and each label in the batch. It needs two cells of two rows.
+
+    Args:
+        log_probs: as in ``penalty``; only its shape and device matter.
+        z: levels, or several attributes.
+        y: labels, for the conditional penalty.
+        weights: a row of weight 0 is in no cell.
+        partial_z: a negative Z means unknown.
+
+    Returns:
+        A count for each model, shaped like the value of ``penalty``.
+
+    References:
+        Veitch, D'Amour, Yadlowsky and Eisenstein (2021), Counterfactual Invariance to Spurious Correlations.
     """
-    x = _points(log_probs, "log_probs")
-    named = attributes(z, as_columns=_dimensions(z) == x.ndim)
-    terms = [Term(choose_kernel(1.0), values, y, weights, name) for name, values in named.items()]
+    x, named = _read(log_probs, z=z, y=y, weights=weights)
+    unused = choose_kernel(1.0)
+    terms = [Term(unused, values, y, weights, name, partial_z=partial_z) for name, values in named.items()]
     if is_tensor(x):
         from estimators.kernel.tensors import tensor_skipped
 
@@ -137,8 +175,14 @@ def skipped_terms(log_probs: Any, z: Any, y: Any = None, *, weights: Any = None)
     return np.sum([skipped(x.shape[:-1], term) for term in terms], axis=0)
 
 
-def _dimensions(values: Any) -> int:
-    return values.ndim if hasattr(values, "ndim") else 0 if isinstance(values, dict) else np.ndim(values)
+def _read(log_probs: Any, *, z: Any, y: Any, weights: Any) -> tuple[Any, dict[str, Any]]:
+    """The points (..., n, d), and Z's attributes by name."""
+    x = _points(log_probs, "log_probs")
+    dimensions = z.ndim if hasattr(z, "ndim") else 0 if isinstance(z, dict) else np.ndim(z)
+    named = attributes(z, as_columns=dimensions == x.ndim)
+    columns = {"z" if values is z else f"z[{name!r}]": values for name, values in named.items()}
+    check_same_rows(log_probs=log_probs, **columns, y=y, weights=weights)
+    return x, named
 
 
 def _points(values: Any, name: str) -> Any:

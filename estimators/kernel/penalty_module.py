@@ -14,14 +14,24 @@ _MOST_IDLE_CALLS = 50
 
 
 class Penalty(torch.nn.Module):
-    """``estimators.penalty`` with fixed options, in the biased form that training needs.
+    """The MMD penalty as a torch module: ``penalty`` with fixed options, in the biased form for training.
 
-    With a ``structure`` it applies the penalty that Theorem 3.2 calls for, so always pass it ``y``.
-    Without one it is conditional exactly when it gets ``y``.
+    One batch may have nothing to compare, but if the first 50 all give 0, that is an error. This one look
+    at a value is left out of compiled code.
 
-    ``skipped`` counts the terms left out for want of rows, over all ``calls``. Both are tensors, so counting
-    never waits for the device. One batch may have nothing to compare, but if the first 50 all give 0, as
-    they do when Z is coded -1 and 1, that is an error. This one look at a value is left out of compiled code.
+    Args:
+        bandwidth: as in ``penalty``.
+        structure: applies the penalty that Theorem 3.2 calls for, so always pass ``y`` with it. Without one,
+            the penalty is conditional exactly when it gets ``y``.
+        partial_z: a negative Z means unknown. Otherwise it is a level like any other.
+        **options: the other options of ``penalty``.
+
+    Attributes:
+        skipped: the terms left out for want of rows, as a tensor, so that counting never waits for a device.
+        calls: the batches seen, as a tensor.
+
+    References:
+        Veitch, D'Amour, Yadlowsky and Eisenstein (2021), Counterfactual Invariance to Spurious Correlations.
     """
 
     skipped: Tensor
@@ -29,13 +39,18 @@ class Penalty(torch.nn.Module):
     _active: Tensor
 
     def __init__(
-        self, bandwidth: Bandwidth = 10.0, *, structure: Structure | str | None = None, **options: Any
+        self,
+        bandwidth: Bandwidth = 10.0,
+        *,
+        structure: Structure | str | None = None,
+        partial_z: bool = False,
+        **options: Any,
     ) -> None:
         super().__init__()
         if options.get("unbiased"):
             raise CfinvError("the unbiased form can be negative, which training exploits; it is for reports")
         self.signature = None if structure is None else Structure(structure).signature
-        self.options = {"bandwidth": bandwidth, **options}
+        self.options = {"bandwidth": bandwidth, "partial_z": partial_z, **options}
         self.register_buffer("skipped", torch.tensor(0), persistent=False)
         self.register_buffer("calls", torch.tensor(0), persistent=False)
         self.register_buffer("_active", torch.tensor(False), persistent=False)
@@ -45,9 +60,10 @@ class Penalty(torch.nn.Module):
         if self.signature == "conditional" and y is None:
             raise CfinvError("this structure calls for the conditional penalty, which needs y")
         y = None if self.signature == "marginal" else y
-        value = penalty(log_probs, z, y, weights=weights, **{"partial_z": True, **self.options})
+        value = penalty(log_probs, z, y, weights=weights, **self.options)
         if not self.options.get("continuous"):
-            self.skipped = self.skipped + skipped_terms(log_probs, z, y, weights=weights).sum()
+            counts = skipped_terms(log_probs, z, y, weights=weights, partial_z=self.options["partial_z"])
+            self.skipped = self.skipped + counts.sum()
         self.calls = self.calls + 1
         if not torch.compiler.is_compiling() and self._watched < _MOST_IDLE_CALLS:
             self._watch(value)
@@ -59,7 +75,7 @@ class Penalty(torch.nn.Module):
         if self._watched == _MOST_IDLE_CALLS and not self._active:
             raise CfinvError(
                 f"the penalty was 0 in each of the first {_MOST_IDLE_CALLS} batches; a batch needs two rows "
-                "at each of two levels of z, coded from 0 (a negative code means unknown)"
+                "at each of two known levels of z"
             )
 
     def extra_repr(self) -> str:

@@ -15,7 +15,7 @@ from cfinv.errors import LimitError
 from estimators.kernel.contrasts import RIDGE, SIDE_KERNEL, pair_coefficients
 from estimators.kernel.cpu import Term, evaluate, skipped
 from estimators.kernel.engines import Engine, one_blas_thread
-from estimators.kernel.inputs import check_rows, codes, is_tensor, to_floats, to_numpy
+from estimators.kernel.inputs import check_rows, level_codes, to_floats
 from estimators.kernel.kernels import close_gaps, rescale, squared_distances
 
 MOST_STATIC_ROWS = 2**15
@@ -37,7 +37,7 @@ def tensor_skipped(x: Tensor, term: Term) -> Tensor:
         return torch.from_numpy(skipped(x.shape[:-1], term))
     z, y, weights = _static_rows(term, x.shape[:-1], x.float())
     _, same_label, _, levels = _static_cells(z, y, weights, term.fewest_rows)
-    first_of_label = ~same_label.tril(-1).any(-1) & (y >= 0)
+    first_of_label = ~same_label.tril(-1).any(-1) & ~y.isnan()
     return (first_of_label & (levels < 2)).sum(-1).expand(x.shape[:-2])
 
 
@@ -83,34 +83,28 @@ def _static_rows(term: Term, rows: tuple[int, ...], like: Tensor) -> tuple[Tenso
     An error would have to wait for the device, so values that the CPU path refuses give weight NaN.
     """
 
-    def read(values: Any, name: str, continuous: bool) -> tuple[Tensor, Tensor, Tensor]:
-        """The values, where they are known, and where they are no valid level."""
-        if not is_tensor(values):
-            array = to_numpy(values)
-            if array.dtype.kind not in "biuf":
-                numbered, known = codes(values, name)
-                array = np.where(known, numbered, np.nan).astype(np.float32)
-            values = torch.tensor(array)
+    def read(values: Any, name: str, continuous: bool, partial: bool = False) -> tuple[Tensor, ...]:
+        """The values, where they are known, and where they are not valid."""
+        if not isinstance(values, Tensor):
+            code = torch.compiler.disable(level_codes) if torch.compiler.is_compiling() else level_codes
+            array = to_floats(values, name) if continuous else code(values, name, partial)
+            values = torch.as_tensor(np.where(continuous | (array >= 0), array, np.nan), dtype=like.dtype)
         tensor = values.detach().to(like.device, like.dtype if continuous else None)
         check_rows(name, tensor.shape, rows)
+        known = ~tensor.isnan()
         if continuous:
-            return tensor.nan_to_num(), ~tensor.isnan(), tensor.isinf()
-        return (
-            tensor,
-            tensor >= 0,
-            tensor.frac().abs() > 0 if tensor.is_floating_point() else tensor != tensor,
-        )
+            return tensor.nan_to_num(), known, tensor.isinf()
+        wrong = known & (tensor.frac() != 0) if tensor.is_floating_point() else ~known
+        return tensor, tensor >= 0 if partial else known, wrong
 
-    z, known, wrong = read(term.z, term.name, term.continuous_z)
-    if not (term.partial_z or term.continuous_z):
-        wrong = wrong | (((z == -1) & ~known).any() & known.any() & ((z == 1) == known).all())
+    z, known, wrong = read(term.z, term.name, term.continuous_z, term.partial_z)
     y, weights = torch.zeros_like(known), known.to(like.dtype)
     if term.weights is not None:
         given, defined, infinite = read(term.weights, "weights", continuous=True)
         weights, wrong = weights * given, wrong | (given < 0) | ~defined | infinite
     if term.y is not None:
         y, labelled, invalid = read(term.y, "y", term.continuous_y)
-        weights, wrong = weights * labelled, wrong | invalid | ((y < 0) & ~labelled & (weights > 0))
+        weights, wrong = weights * labelled, wrong | invalid
     return z, y, torch.where(wrong, torch.nan, weights)
 
 

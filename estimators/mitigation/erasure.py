@@ -1,4 +1,4 @@
-"""Linear erasure of Z from a representation: INLP and LEACE.
+"""Linear concept erasure, of Z from a representation: INLP and LEACE.
 
 Erasure hides Z from linear probes. It does not make a model counterfactually invariant, and where Z
 carries information about the label it takes that too, unless it is done within each label.
@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cfinv.errors import CfinvError
-from estimators.kernel.inputs import check_rows, codes, to_floats
+from cfinv.levels import check_same_rows
+from estimators.kernel.inputs import check_rows, level_codes, to_floats
 
 _NEGLIGIBLE = 1e-8
 _NEAR_CHANCE = 0.01
@@ -21,11 +22,17 @@ _NEAR_CHANCE = 0.01
 
 @dataclass(frozen=True, eq=False)
 class Eraser:
-    """The affine map x - (x - centre) @ read @ write, which removes ``rank`` directions."""
+    """A linear concept eraser: the affine map x - (x - centre) @ read @ write.
 
-    centre: np.ndarray  # (d,)
-    read: np.ndarray  # (d, rank)
-    write: np.ndarray  # (rank, d)
+    Attributes:
+        centre: (d,), the mean of the rows that it was fitted on.
+        read: (d, rank), which measures a row along the ``rank`` directions that are removed.
+        write: (rank, d), which turns those measures into what is subtracted.
+    """
+
+    centre: np.ndarray
+    read: np.ndarray
+    write: np.ndarray
 
     def __call__(self, x: ArrayLike) -> np.ndarray:
         rows = np.asarray(x)
@@ -48,16 +55,28 @@ class Eraser:
         return self.centre @ self.read @ self.write
 
 
-def leace(x: ArrayLike, z: ArrayLike, y: ArrayLike | None = None) -> Eraser:
-    """The least change to x that gives every level of Z the same mean (Belrose et al. 2023).
+def leace(x: ArrayLike, z: ArrayLike, y: ArrayLike | None = None, *, partial_z: bool = False) -> Eraser:
+    """Least-squares concept erasure (LEACE): the least change to x that gives each level of Z the same mean.
 
     On these rows no linear probe with a convex loss then beats a constant. With ``y`` the means are made
     equal within each label, the linear form of the conditional signature; applying it needs no label.
+
+    Args:
+        x: (n, d) representations.
+        z: each row's level, in any coding. Rows where it is NaN or None are left out.
+        y: each row's label, coded likewise.
+        partial_z: a negative Z means unknown. Otherwise it is a level like any other.
+
+    Returns:
+        The eraser, to call on any rows of d columns.
+
+    References:
+        Belrose et al. (2023), LEACE: Perfect Linear Concept Erasure in Closed Form.
     """
     import torch
     from concept_erasure import LeaceEraser
 
-    rows, levels, labels = _known_rows(x, z, y)
+    rows, levels, labels = known_rows(x, z=z, y=y, partial_z=partial_z)
     level, label = (np.eye(column.max() + 1)[column] for column in (levels, labels))
     expected = label.T @ level / np.maximum(label.sum(0), 1)[:, None]
     concept = (label[:, :, None] * (level - expected[labels])[:, None, :]).reshape(len(rows), -1)
@@ -73,17 +92,29 @@ def leace(x: ArrayLike, z: ArrayLike, y: ArrayLike | None = None) -> Eraser:
     return Eraser(rows.mean(0), read[:, used], write[used])
 
 
-def inlp(x: ArrayLike, z: ArrayLike, rounds: int | None = None, *, probe: Any = None) -> Eraser:
-    """Iterative nullspace projection (Ravfogel et al. 2020): the last eraser of ``inlp_rounds``.
+def inlp(
+    x: ArrayLike, z: ArrayLike, rounds: int | None = None, *, probe: Any = None, partial_z: bool = False
+) -> Eraser:
+    """Concept erasure by iterative nullspace projection (INLP): the last eraser of ``inlp_rounds``.
 
-    It runs ``rounds`` rounds, or by default until a probe's balanced accuracy on these rows is within a
-    point of chance.
+    Args:
+        x: (n, d) representations.
+        z: each row's level, in any coding. Rows where it is NaN or None are left out.
+        rounds: by default, until a probe's balanced accuracy on these rows is within a point of chance.
+        probe: as in ``inlp_rounds``.
+        partial_z: a negative Z means unknown. Otherwise it is a level like any other.
+
+    Returns:
+        The eraser, to call on any rows of d columns.
+
+    References:
+        Ravfogel et al. (2020), Null It Out: Guarding Protected Attributes by Iterative Nullspace Projection.
     """
     from sklearn.metrics import balanced_accuracy_score
 
     if rounds is not None and rounds < 1:
         raise CfinvError(f"INLP needs at least one round, not {rounds}")
-    rows, levels, _ = _known_rows(x, z)
+    rows, levels, _ = known_rows(x, z=z, partial_z=partial_z)
     near_chance = 1 / len(np.unique(levels)) + _NEAR_CHANCE
     eraser = Eraser(rows.mean(0), rows[:0].T, rows[:0])
     for guesses, following in islice(_rounds(rows, levels, probe), rounds):
@@ -93,13 +124,26 @@ def inlp(x: ArrayLike, z: ArrayLike, rounds: int | None = None, *, probe: Any = 
     return eraser
 
 
-def inlp_rounds(x: ArrayLike, z: ArrayLike, *, probe: Any = None) -> Iterator[Eraser]:
-    """The eraser after each round, until the probe finds no new direction.
+def inlp_rounds(
+    x: ArrayLike, z: ArrayLike, *, probe: Any = None, partial_z: bool = False
+) -> Iterator[Eraser]:
+    """Iterative nullspace projection (INLP), a round at a time.
 
-    A round fits ``probe`` (any linear scikit-learn classifier; by default class-balanced logistic
-    regression) to what is left of x, and projects its weights out orthogonally.
+    A round fits a probe to what is left of x, and projects its weights out orthogonally.
+
+    Args:
+        x: (n, d) representations.
+        z: each row's level, in any coding. Rows where it is NaN or None are left out.
+        probe: any linear scikit-learn classifier; by default class-balanced logistic regression.
+        partial_z: a negative Z means unknown. Otherwise it is a level like any other.
+
+    Returns:
+        The eraser after each round, until the probe finds no new direction.
+
+    References:
+        Ravfogel et al. (2020), Null It Out: Guarding Protected Attributes by Iterative Nullspace Projection.
     """
-    rows, levels, _ = _known_rows(x, z)
+    rows, levels, _ = known_rows(x, z=z, partial_z=partial_z)
     return (eraser for _, eraser in _rounds(rows, levels, probe))
 
 
@@ -124,16 +168,20 @@ def _rounds(rows: np.ndarray, levels: np.ndarray, probe: Any) -> Iterator[tuple[
         left -= left @ new.T @ new
 
 
-def _known_rows(x: ArrayLike, z: ArrayLike, y: ArrayLike | None = None) -> tuple[np.ndarray, ...]:
-    """The rows whose Z is known, with their level and label codes."""
+def known_rows(
+    x: ArrayLike, *, z: ArrayLike, y: ArrayLike | None = None, partial_z: bool
+) -> tuple[np.ndarray, ...]:
+    """What a probe is fitted to: the rows whose Z and Y are known, with their level and label codes."""
+    check_same_rows(x=x, z=z, y=y)
     rows = to_floats(x, "x")
     if rows.ndim != 2 or not np.isfinite(rows).all():
         raise CfinvError(f"x must be a matrix of finite numbers, a row for each example; got {rows.shape}")
-    levels, known = codes(z, "z")
-    labels = np.zeros_like(levels) if y is None else np.unique(np.asarray(y), return_inverse=True)[1]
+    levels = level_codes(z, "z", partial_z)
+    labels = np.zeros_like(levels) if y is None else level_codes(y, "y")
     check_rows("z", levels.shape, rows.shape[:1])
     check_rows("y", labels.shape, rows.shape[:1])
+    known = (levels >= 0) & (labels >= 0)
     found, levels = np.unique(levels[known], return_inverse=True)
     if len(found) < 2:
-        raise CfinvError("erasure needs rows at two known levels of Z or more")
+        raise CfinvError("a probe needs rows at two known levels of Z or more")
     return rows[known], levels, labels[known]

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from cfinv.errors import CfinvError
-from estimators.kernel.inputs import check_rows, codes
+from cfinv.levels import check_same_rows
+from estimators.kernel.inputs import check_rows, level_codes
 
 
 class CellSampler:
-    """Batches of row numbers with ``at_least`` different rows of every (y, z) cell, or all that it has.
+    """A stratified batch sampler: ``at_least`` different rows of every (y, z) cell, or all that it has.
 
     The rest of a batch is shared in proportion to the cells' sizes. Rows whose Z is unknown are one more
     cell for each label, with no more than their share (and one row at least).
@@ -20,18 +21,34 @@ class CellSampler:
     of cells; without weights, P(Y | Z) would change, and the marginal penalty with it.
 
     Serves as a DataLoader's ``batch_sampler``. Each pass is the next epoch, of n / batch_size batches.
+
+    Args:
+        z: each row's level, in any coding. NaN or None is unknown.
+        y: each row's label, or None.
+        batch_size: rows in a batch.
+        at_least: rows of each cell in a batch.
+        seed: of the draws, which do not depend on what the levels are called.
+        partial_z: a negative Z means unknown. Otherwise it is a level like any other.
+
+    Attributes:
+        weights: of each row, which undo the oversampling.
     """
 
-    def __init__(self, z: Any, y: Any, batch_size: int, *, at_least: int = 8, seed: int = 0) -> None:
-        levels, known = codes(z, "z")
-        labels, labelled = (np.zeros_like(levels), known) if y is None else codes(y, "y")
+    def __init__(
+        self, z: Any, y: Any, batch_size: int, *, at_least: int = 8, seed: int = 0, partial_z: bool = False
+    ) -> None:
+        check_same_rows(z=z, y=y)
+        levels = level_codes(z, "z", partial_z)
+        labels = np.zeros_like(levels) if y is None else level_codes(y, "y")
         check_rows("z", levels.shape, (levels.size,))
         check_rows("y", labels.shape, levels.shape)
         if not levels.size or batch_size < 1 or at_least < 2:
             raise CfinvError("the sampler needs rows, a positive batch size, and at_least of 2 or more")
-        known = known & labelled
+        known = (levels >= 0) & (labels >= 0)
         keys = labels * (levels.max() + 2) + np.where(known, levels + 1, 0)
-        _, first, cell, sizes = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+        _, first, cell = np.unique(keys, return_index=True, return_inverse=True)
+        # Cells go in the order of their first rows, so that renaming a level changes no batch.
+        first, cell, sizes = np.unique(first[cell], return_inverse=True, return_counts=True)
         floors = np.where(known[first], np.minimum(sizes, at_least), 1)
         if floors.sum() > batch_size:
             raise CfinvError(

@@ -70,7 +70,9 @@ class Rows:
         for name, given in (("mmd2_marginal", None), ("mmd2_conditional", self.y[rows])):
             figures[name] = math.nan
             if np.isfinite(outputs).all() and comparable(z, given):
-                figures[name] = penalty(outputs, z, given, weights=weights, unbiased=not self.exact)
+                figures[name] = penalty(
+                    outputs, z, given, weights=weights, unbiased=not self.exact, partial_z=True
+                )
         return figures
 
     def validation_figures(self, predictions: Predictions, structure: Structure | None) -> dict[str, Any]:
@@ -156,7 +158,9 @@ def signature_figures(
     given = y if structure and structure.signature == "conditional" else None
     if structure and np.isfinite(outputs).all() and comparable(z, given):
         measured = [name for name, v in (("y", given), ("z", z)) if v is not None and v.dtype.kind == "f"]
-        dependence = penalty(outputs, z, given, "rms", unbiased=not measured, continuous=measured)
+        dependence = penalty(
+            outputs, z, given, "rms", unbiased=not measured, continuous=measured, partial_z=True
+        )
         pvalue = signature_test(outputs, z, given, permutations=0, continuous=measured).pvalue
         negligible = NEGLIGIBLE_DEPENDENCE * (_HSIC_PER_MMD2 if measured else 1)
     holds = bool(pvalue >= SIGNIFICANCE or dependence <= negligible)

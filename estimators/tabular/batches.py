@@ -78,7 +78,7 @@ def _sampler(rows: TrainingSet, batch_size: int) -> CellSampler:
     at_least = min(_ROWS_OF_EACH_CELL, batch_size // (2 * (y.max() + 1) * (z.max() + 2)))
     if at_least < 2:
         z, y, at_least = np.full(len(z), -1), np.zeros(len(y), int), 2
-    return CellSampler(z, y, batch_size, at_least=at_least, seed=rows.seed)
+    return CellSampler(z, y, batch_size, at_least=at_least, seed=rows.seed, partial_z=True)
 
 
 def _distinct_rows(sets: Sequence[TrainingSet], weights: Sequence[np.ndarray], most: int) -> Step | None:

@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cfinv.errors import CfinvError, unknown
 from cfinv.structure import Structure
-from estimators.kernel.inputs import check_rows, codes, measurements
+from estimators.kernel.inputs import check_rows, level_codes, measurements
 from estimators.mitigation.methods import METHODS, Conditional, Marginal, Method, Unpenalised, resolve
 from estimators.sweeps.choice import choose, named_rule
 from estimators.sweeps.metrics import COLLAPSED_BELOW, Rows, collapsed, comparable, signature_figures
@@ -133,7 +133,10 @@ class _Learner(BaseEstimator, ABC):
         return [strength * (_HSIC_BOOST if uses_hsic else 1) for strength in _STRENGTHS]
 
     def _levels(self, z: ArrayLike, rows: int) -> np.ndarray:
-        values, known = (measurements if self.continuous_z else codes)(z, "z")
+        if self.continuous_z:
+            values, known = measurements(z, "z")
+        else:
+            known = (values := level_codes(z, "z", partial=True)) >= 0
         check_rows("z", values.shape, (rows,))
         found, levels = np.unique(values[known], return_inverse=True)
         if len(found) < 2:

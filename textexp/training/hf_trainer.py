@@ -57,7 +57,7 @@ class PenalisedTrainer(Trainer):
         if self.args.device.type == "xla" and self.args.world_size > 1:
             raise CfinvError("PenalisedTrainer cannot gather a batch across XLA devices; use textexp.train")
         self.strength, self.z_column = strength, z_column
-        self.penalty = Penalty(bandwidth, structure=structure)
+        self.penalty = Penalty(bandwidth, structure=structure, partial_z=True)
         self.model_accepts_loss_kwargs = False  # so that Trainer itself averages over the accumulated parts
 
     def _set_signature_columns_if_needed(self) -> None:

@@ -78,7 +78,7 @@ class Leace(_Erasing):
     name = "leace"
 
     def eraser(self, features: np.ndarray, train: Examples) -> Eraser:
-        return leace(features, train.z)
+        return leace(features, train.z, partial_z=True)
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class ConditionalLeace(_Erasing):
     name = "conditional-leace"
 
     def eraser(self, features: np.ndarray, train: Examples) -> Eraser:
-        return leace(features, train.z, train.y)
+        return leace(features, train.z, train.y, partial_z=True)
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class Inlp(_Erasing):
     name = "inlp"
 
     def eraser(self, features: np.ndarray, train: Examples) -> Eraser:
-        return inlp(features, train.z)
+        return inlp(features, train.z, partial_z=True)
 
 
 _TEXT_ONLY = (ScreenedMarginal, ScreenedConditional, Leace, ConditionalLeace, Inlp)

@@ -202,7 +202,6 @@ def test_rows_left_out_are_counted_and_order_does_not_matter():
         (([1, 2, 3, 4], [0, 0, 0, 0]), "1 level"),
         (([1, 2, 3, 4], [-1, -1, 1, 1]), "2 rows are unknown"),
         (([1, 2, 3, 4], [0, 0, 1, 1], [0, 0, 1, 1]), "in some label"),
-        (([1, 2, 3, 4], [0, 0, 1, 1], [-1, 1, -1, 1]), "negative labels"),
         (([1, 2, 3, np.nan], [0, 0, 1, 1]), "in 1 of 4 rows"),
         (([1, 2, 3], [0, 0, 1, 1]), "one entry for each row"),
         (([], []), "shape"),

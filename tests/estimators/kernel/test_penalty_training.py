@@ -40,7 +40,7 @@ def test_a_missing_or_single_row_cell_is_skipped_and_counted(path, rows_in_cell)
 @pytest.mark.parametrize("z", [[0] * 6, [-1] * 6, [0, 1] * 3])
 def test_nothing_to_compare_gives_zero_with_a_zero_gradient(path, bandwidth, z):
     x = torch.full((6, 2), -0.7, requires_grad=True)
-    value = penalty(x, torch.tensor(z), None, bandwidth, path=path)
+    value = penalty(x, torch.tensor(z), None, bandwidth, path=path, partial_z=True)
     value.backward()
     assert abs(value) < 1e-12 and x.grad.abs().max() < 1e-12
 
@@ -117,7 +117,11 @@ def test_a_batch_across_processes_has_the_gradient_of_the_whole(tmp_path, monkey
     subprocess.run([sys.executable, "-c", TWO_PROCESSES, tmp_path / "store"], check=True, timeout=120)
 
 
-OPTIONS = [{}, {"bandwidth": "median", "kernel": "laplacian"}, {"bandwidth": "rms", "continuous": ("y", "z")}]
+OPTIONS = [
+    {},
+    {"bandwidth": "median", "kernel": "laplacian", "partial_z": True},
+    {"bandwidth": "rms", "continuous": ("y", "z")},
+]
 
 
 @pytest.mark.parametrize("options", OPTIONS)
@@ -138,6 +142,14 @@ def test_the_module_compiles_to_one_graph():
             penalty(x, z, y, "median", scales=(1, 2)).item(), rel=1e-4
         )
     assert (len(graphs), module.skipped) == (1, 1)
+
+
+def test_compiled_code_takes_levels_that_are_not_tensors():
+    x, z, _ = batch(32)
+    for levels in (z.numpy(), (2 * z - 1).tolist(), ["ab"[level] for level in z]):
+        torch.compiler.reset()
+        found = torch.compile(Penalty(), backend="eager")(x, levels)
+        assert found.item() == pytest.approx(penalty(x, z).item(), rel=1e-4)
 
 
 def test_second_derivatives_need_the_static_path():
@@ -186,7 +198,7 @@ def test_bad_input(call, message):
     "wrong",
     [
         {"z": [0.1, 0.2, 0.3, 0.4]},
-        {"y": [-1, 1, -1, 1]},
+        {"y": [0, 1, 0, np.inf]},
         {"weights": [1, 1, -1, 1]},
         {"weights": [1, 1, np.nan, 1]},
     ],
@@ -206,8 +218,8 @@ def test_limits_are_refused_at_once():
 def test_the_sampler_keeps_rare_cells_and_its_weights_restore_the_marginal_penalty():
     sizes = [1500, 60, 6, 1434, 1000]
     y, z = np.repeat([0, 0, 1, 1, 1], sizes), np.repeat([0, 1, 0, 1, -1], sizes)
-    sampler = CellSampler(z, y, 64, at_least=12)
-    batches = list(sampler)
+    sampler = CellSampler(z, y, 64, at_least=12, partial_z=True)
+    batches, whole = list(sampler), penalty(y, z, partial_z=True)
     assert len(batches) == len(sampler) == 63
     for rows in batches:
         assert len(set(rows)) == 64
@@ -215,8 +227,8 @@ def test_the_sampler_keeps_rare_cells_and_its_weights_restore_the_marginal_penal
         weights = sampler.weights[rows]
         assert weights.mean() == pytest.approx(1)
         assert np.average(z[rows] < 0, weights=weights) == pytest.approx(0.25)
-        assert penalty(y[rows], z[rows], weights=weights) == pytest.approx(penalty(y, z))
-        assert penalty(y[rows], z[rows]) < 0.5 * penalty(y, z)
+        assert penalty(y[rows], z[rows], weights=weights, partial_z=True) == pytest.approx(whole)
+        assert penalty(y[rows], z[rows], partial_z=True) < 0.5 * whole
     second = list(torch.utils.data.DataLoader(range(4000), batch_sampler=sampler, collate_fn=list))
     assert second != batches
     sampler.set_epoch(1)

@@ -5,6 +5,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 import torch
+from geomloss import SamplesLoss
 from scipy.spatial.distance import cdist, pdist
 from scipy.special import log_softmax
 
@@ -51,7 +52,7 @@ def sample(n, classes=2, levels=2, seed=0):
 
 def value_and_gradient(x, *arguments, **options):
     x = torch.tensor(x, requires_grad=True)
-    value = penalty(x, *arguments, **options)
+    value = penalty(x, *arguments, partial_z=True, **options)
     value.sum().backward()
     return value.detach().numpy(), x.grad.numpy()
 
@@ -64,7 +65,7 @@ def test_closed_forms():
 
 
 def test_value_and_gradient_match_geomloss():
-    half_mmd2 = pytest.importorskip("geomloss").SamplesLoss("gaussian", blur=1.5, backend="tensorized")
+    half_mmd2 = SamplesLoss("gaussian", blur=1.5, backend="tensorized")
     points, z, _ = sample(500, classes=3)
     x = torch.tensor(points, requires_grad=True)
     expected = 2 * half_mmd2(x[z == 0], x[z == 1])

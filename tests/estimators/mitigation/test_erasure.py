@@ -47,7 +47,7 @@ def test_erasure_within_labels_spares_the_label():
 
 def test_rows_of_unknown_z_are_left_out():
     masked = np.where(np.arange(3000) < 2000, Z, -1)
-    np.testing.assert_allclose(leace(X, masked)(X), leace(X[:2000], Z[:2000])(X))
+    np.testing.assert_allclose(leace(X, masked, partial_z=True)(X), leace(X[:2000], Z[:2000])(X))
 
 
 def test_each_round_of_inlp_is_an_orthogonal_projection():

@@ -18,7 +18,9 @@ class Batches:
         self._by_cell = None
         self.weights = np.ones(len(y))
         if recipe.rows_per_cell:
-            self._by_cell = CellSampler(z, y, self.size, at_least=recipe.rows_per_cell, seed=seed)
+            self._by_cell = CellSampler(
+                z, y, self.size, at_least=recipe.rows_per_cell, seed=seed, partial_z=True
+            )
             self.weights = self._by_cell.weights
 
     def __len__(self) -> int:
