@@ -17,10 +17,10 @@ from cfinv.structure import Structure
 from estimators.auditing.gaps import largest_gap
 from estimators.auditing.predictions import Predictions, read_predictions
 from estimators.auditing.result import Audit, AuditedRows, GroupAccuracy
+from estimators.cells import cell_totals
 from estimators.independence.strata import MOST_LEVELS
 from estimators.independence.testing import signature_test
 from estimators.kernel.kernels import Bandwidth
-from estimators.sweeps.groups import group_totals
 
 MOST_LABELS = 2000
 
@@ -174,7 +174,7 @@ def _groups(
     correct, judged = np.zeros(kept.sum(), bool), False
     if predictions.truths is not None and predictions.decisions is not None:
         correct, judged = predictions.truths[predictions.decisions[kept]] == labels[kept], True
-    right, sizes = group_totals(correct, labels[kept], z.codes[kept])
+    right, sizes = (cell_totals(y=labels[kept], z=z.codes[kept], weights=w) for w in (correct, None))
     groups = []
     for label, level in np.argwhere(sizes):
         rows = int(sizes[label, level])

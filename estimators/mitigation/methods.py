@@ -1,31 +1,55 @@
 """Ways to train against a spurious attribute Z, behind one interface that any network can use.
 
-A method has two hooks: weights for the training rows, and an objective of a whole batch's outputs.
+A method has hooks on the inputs, the row weights, the objective and the model. A trainer honours each
+hook that a method has, or refuses it through ``Method.check_hooks``.
+
 Objectives have static shapes and never read a tensor's value, so they do not stall an accelerator.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from cfinv.errors import CfinvError, unknown
+from cfinv.levels import read_levels
+from estimators.cells import cell_totals
 from estimators.kernel.penalties import penalty
+
+HOOKS = {
+    "screen": "removes input features",
+    "row_weights": "weights the training rows",
+    "objective": "has a loss of its own",
+    "needs_pairs": "needs a counterfactual of each training row",
+    "needs_hidden": "reads a transformer's hidden states",
+    "before": "edits a transformer before training",
+    "after": "edits a transformer after training",
+}
 
 
 @dataclass(frozen=True)
 class Batch:
-    """One step's outputs. Leading axes of ``outputs`` index a grid of models that train together."""
+    """The outputs of one training step, as a method's objective sees them.
 
-    outputs: Tensor  # (..., n, labels) log-probabilities; for a real-valued y, (..., n, 1) predictions
-    y: Tensor  # (n,) label codes, or real values
-    z: Tensor  # (n,) level codes, negative where Z is unknown; or real values, NaN where it is
-    weights: Tensor  # (n,); 0 leaves a row out
-    hidden: Mapping[str, Tensor] = field(default_factory=dict)  # the states in Method.needs_hidden
-    counterfactual: Tensor | None = None  # outputs on each row's counterfactual, or else its own
+    Attributes:
+        outputs: Log-probabilities (..., n, labels), or for a real-valued Y predictions (..., n, 1).
+            Leading axes index a grid of models that train together.
+        y: Label codes (n,), or real values.
+        z: Level codes (n,), negative where Z is unknown; or real values, NaN where it is.
+        weights: Each row's weight (n,). A weight of 0 leaves the row out.
+        hidden: The states that the method names in ``needs_hidden``.
+        counterfactual: The outputs on each row's counterfactual, if the method ``needs_pairs``.
+    """
+
+    outputs: Tensor
+    y: Tensor
+    z: Tensor
+    weights: Tensor
+    hidden: Mapping[str, Tensor] = field(default_factory=dict)
+    counterfactual: Tensor | None = None
 
     @property
     def losses(self) -> Tensor:
@@ -36,7 +60,14 @@ class Batch:
         return -self.outputs.gather(-1, index).squeeze(-1)
 
     def mean(self, per_row: Tensor) -> Tensor:
-        """The weighted mean over the rows, which are the last axis."""
+        """The weighted mean over the rows.
+
+        Args:
+            per_row: Values (..., n).
+
+        Returns:
+            Their means (...).
+        """
         return (per_row * self.weights).sum(-1) / self.weights.sum(-1).clamp_min(1e-30)
 
 
@@ -45,29 +76,105 @@ Objective = Callable[[Batch], Tensor]
 
 @dataclass(frozen=True)
 class Method:
-    """Plain risk minimisation. Subclasses are frozen dataclasses that override either hook."""
+    """A way to train against Z: empirical risk minimisation (ERM), changed by the hooks that it overrides.
+
+    Subclasses are frozen dataclasses. Hooks get Y and Z as integer codes, with a negative Z unknown.
+
+    Attributes:
+        name: What results call the method.
+        strengths: The default grid, which is empty if the method takes no strength.
+        signature: "marginal" or "conditional" if the objective penalises that dependence on Z.
+        needs_hidden: The transformer's states that the objective reads from ``Batch.hidden``.
+        needs_pairs: Whether the objective reads ``Batch.counterfactual``.
+    """
 
     name: ClassVar[str]
-    strengths: ClassVar[tuple[float, ...]] = ()  # the default grid; empty if the method takes no strength
+    strengths: ClassVar[tuple[float, ...]] = ()
+    signature: ClassVar[str | None] = None
     needs_hidden: ClassVar[tuple[str, ...]] = ()
     needs_pairs: ClassVar[bool] = False
 
+    def screen(self, features: Any, y: np.ndarray, z: np.ndarray) -> np.ndarray:
+        """The hook on the inputs.
+
+        Args:
+            features: The training rows (n, columns), where nonzero means that a feature is present.
+            y: Their labels.
+            z: Their levels.
+
+        Returns:
+            A mask of the columns that the model must never see.
+        """
+        return np.zeros(features.shape[1], dtype=bool)
+
     def row_weights(self, y: np.ndarray, z: np.ndarray, seed: int) -> np.ndarray:
-        """The weight of each training row. A row of weight 0 is not trained on."""
+        """The hook on the rows.
+
+        Args:
+            y: The labels of the training rows.
+            z: Their levels.
+            seed: The run's seed.
+
+        Returns:
+            Each row's weight. A row of weight 0 is not trained on.
+        """
         return np.ones(len(y))
 
     def objective(self, strength: float | Tensor, labels: int, levels: int) -> Objective:
-        """The function that one run minimises, called once a step; it may keep state between steps.
+        """The hook on the loss.
 
-        ``labels`` and ``levels`` count the values of Y and Z. A tensor of strengths broadcasts against
-        the leading axes of the outputs, and the objective has one value for each model.
+        Args:
+            strength: A number, or a tensor that broadcasts against the leading axes of the outputs.
+            labels: How many values Y has.
+            levels: How many values Z has.
+
+        Returns:
+            The function that one run minimises, with one value for each model. It is called once a step,
+            and may keep state between steps.
         """
         return lambda batch: batch.mean(batch.losses)
+
+    def before(self, model: Any, train: Any) -> None:
+        """The hook on the model before the first step. Parameters that it freezes are not trained.
+
+        Args:
+            model: The ``textexp.TextModel``, to be changed in place.
+            train: The run's ``textexp.Examples``.
+        """
+
+    def after(self, model: Any, train: Any) -> None:
+        """The hook on the fitted model, which must stay a stock model.
+
+        Args:
+            model: The ``textexp.TextModel``, to be changed in place.
+            train: The run's ``textexp.Examples``.
+        """
+
+    @property
+    def hooks(self) -> list[str]:
+        """The names of the hooks that this method overrides, and of the needs that it declares."""
+        own = {name: getattr(self, name) for name in HOOKS}
+        plain = {name: getattr(hook, "__func__", hook) for name, hook in own.items() if hook}
+        return [name for name, hook in plain.items() if hook is not getattr(Method, name)]
+
+    def check_hooks(self, trainer: str, honoured: Collection[str]) -> None:
+        """Refuses this method if a trainer would ignore a part of it.
+
+        Args:
+            trainer: What the message calls the trainer.
+            honoured: The names of the hooks that it honours.
+        """
+        for hook in self.hooks:
+            if hook not in honoured:
+                what = f"{HOOKS[hook]} (its hook {hook!r})"
+                raise CfinvError(f"the method {self.name!r} {what}, which {trainer} cannot honour")
+        if self.strengths and "objective" not in self.hooks:
+            raise CfinvError(f"the strengths of {self.name!r} would be ignored: it has no hook 'objective'")
 
 
 @dataclass(frozen=True)
 class Unpenalised(Method):
-    """The task loss alone."""
+    """Empirical risk minimisation (ERM): the task loss alone."""
 
     name = "none"
 
@@ -75,12 +182,11 @@ class Unpenalised(Method):
 @dataclass(frozen=True)
 class _Penalised(Method):
     strengths = (1.0, 8.0, 32.0, 128.0)
-    given_label: ClassVar[bool]
     bandwidth: float = 10.0
 
     def objective(self, strength: float | Tensor, labels: int, levels: int) -> Objective:
         def loss(batch: Batch) -> Tensor:
-            y = batch.y if self.given_label else None
+            y = batch.y if self.signature == "conditional" else None
             measured = [n for n, v in (("y", y), ("z", batch.z)) if v is not None and v.is_floating_point()]
             dependence = penalty(
                 batch.outputs,
@@ -98,50 +204,61 @@ class _Penalised(Method):
 
 @dataclass(frozen=True)
 class Marginal(_Penalised):
-    """Adds strength x the squared MMD between the outputs at each level of Z (Veitch et al., eq. 3.1)."""
+    """The marginal MMD penalty: strength x the squared MMD between the outputs at each level of Z.
+
+    Attributes:
+        bandwidth: That of the Gaussian kernel on the log-probabilities.
+
+    References:
+        Veitch, D'Amour, Yadlowsky and Eisenstein (2021), Counterfactual invariance to spurious
+        correlations, equation 3.1.
+    """
 
     name = "marginal"
-    given_label = False
+    signature = "marginal"
 
 
 @dataclass(frozen=True)
 class Conditional(_Penalised):
-    """Adds the same within each label, summed over the labels (Veitch et al., eq. 3.2)."""
+    """The conditional MMD penalty: the marginal one within each label, summed over the labels.
+
+    Attributes:
+        bandwidth: That of the Gaussian kernel on the log-probabilities.
+
+    References:
+        Veitch, D'Amour, Yadlowsky and Eisenstein (2021), Counterfactual invariance to spurious
+        correlations, equation 3.2.
+    """
 
     name = "conditional"
-    given_label = True
+    signature = "conditional"
 
 
-def independence_weights(y: np.ndarray, z: np.ndarray) -> np.ndarray:
+def independence_weights(*, y: np.ndarray, z: np.ndarray) -> np.ndarray:
     """P(y) P(z) / P(y, z) for each row, scaled within a label to keep P(y). Unknown Z has weight 1.
 
     Y is independent of Z under these weights, provided that no (y, z) cell is empty.
     """
-    weights = np.ones(len(y))
-    known = z >= 0
-    if known.any():
-        cell = (np.unique(y[known], return_inverse=True)[1], np.unique(z[known], return_inverse=True)[1])
-        counts = np.zeros((cell[0].max() + 1, cell[1].max() + 1))
-        np.add.at(counts, cell, 1)
-        level_shares = counts.sum(0) * (counts > 0)
-        wanted = counts.sum(1, keepdims=True) * level_shares / level_shares.sum(1, keepdims=True)
-        weights[known] = wanted[cell] / counts[cell]
-    return weights
+    y, z = read_levels(y, "y").codes, read_levels(z, "z", partial=True).codes
+    counts = cell_totals(y=y, z=z)
+    level_shares = counts.sum(0) * (counts > 0)
+    wanted = counts.sum(1, keepdims=True) * level_shares / level_shares.sum(1, keepdims=True).clip(1)
+    return np.where((y >= 0) & (z >= 0), (wanted / counts.clip(1))[y, z], 1)
 
 
 @dataclass(frozen=True)
 class Reweighting(Method):
-    """Weights the rows so that Y is independent of Z and both keep their distributions."""
+    """Importance reweighting by P(y) P(z) / P(y, z), under which Y is independent of Z."""
 
     name = "reweighting"
 
     def row_weights(self, y: np.ndarray, z: np.ndarray, seed: int) -> np.ndarray:
-        return independence_weights(y, z)
+        return independence_weights(y=y, z=z)
 
 
 @dataclass(frozen=True)
 class Subsampling(Method):
-    """Keeps the largest random subset with the cell shares of ``Reweighting``.
+    """Group-balanced subsampling: the largest random subset with the cell shares of ``Reweighting``.
 
     Rows whose Z is unknown are thinned as much as the others, so that they keep their share.
     """
@@ -149,9 +266,10 @@ class Subsampling(Method):
     name = "subsampling"
 
     def row_weights(self, y: np.ndarray, z: np.ndarray, seed: int) -> np.ndarray:
-        weights = independence_weights(y, z)
+        weights = independence_weights(y=y, z=z)
         shares = weights / weights.max()
-        cells = np.unique(np.stack([y, np.maximum(z, -1)], 1), axis=0, return_inverse=True)[1]
+        codes = [read_levels(y, "y").codes, read_levels(z, "z", partial=True).codes]
+        cells = np.unique(np.stack(codes, 1), axis=0, return_inverse=True)[1]
         random = np.random.default_rng(seed)
         kept = np.zeros(len(y))
         for cell in range(cells.max() + 1):
@@ -162,10 +280,14 @@ class Subsampling(Method):
 
 @dataclass(frozen=True)
 class GroupDRO(Method):
-    """Minimises the worst (y, z) group's loss by online reweighting (Sagawa et al. 2020, Algorithm 1).
+    """Group distributionally robust optimisation: minimises the worst (y, z) group's loss.
 
     The strength is the step size of the group weights. A group that a batch lacks is stepped by its last
     known loss, since a loss of 0 would starve the rare groups. Rows of unknown Z add their mean loss.
+
+    References:
+        Sagawa, Koh, Hashimoto and Liang (2020), Distributionally robust neural networks for group shifts,
+        Algorithm 1.
     """
 
     name = "group-dro"
@@ -194,9 +316,13 @@ class GroupDRO(Method):
 
 @dataclass(frozen=True)
 class Pairing(Method):
-    """Adds strength x the mean squared distance between a row's outputs and its counterfactual's.
+    """Counterfactual logit pairing: strength x the mean squared distance to the counterfactual's outputs.
 
     It needs the counterfactual examples that the other methods do without, so it shows what they miss.
+
+    References:
+        Garg, Perot, Limtiaco, Taly, Chi and Beutel (2019), Counterfactual fairness in text classification
+        through robustness. They use the absolute distance between logits.
     """
 
     name = "pairing"
@@ -226,6 +352,8 @@ def resolve(methods: Iterable[str | Method] | str, known: Mapping[str, Method] =
         if not isinstance(given, Method) and given not in known:
             raise unknown("method", given, known)
         method = given if isinstance(given, Method) else known[given]
+        if not hasattr(method, "name") or (method.name == Unpenalised.name and method.hooks):
+            raise CfinvError(f"{type(method).__name__} needs a name of its own, to be reported under")
         if method.name in resolved:
             raise CfinvError(f"the method {method.name!r} is given twice")
         resolved[method.name] = method

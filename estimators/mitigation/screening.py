@@ -1,4 +1,4 @@
-"""Screening: remove the input features that give Z away, then penalise what is left.
+"""Feature screening: remove the shortcut features, which give Z away, then penalise what is left.
 
 A penalty matches the distributions of the outputs, which leaves room for a feature to push half of the
 rows up and half down. A feature that the model never sees cannot. By Theorem 3.2 of Veitch et al., a
@@ -10,42 +10,55 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import betaincinv
 
 from cfinv.errors import CfinvError
-from estimators.mitigation.methods import Conditional, Marginal, independence_weights
+from cfinv.levels import check_same_rows, read_levels
+from cfinv.stats import clopper_pearson
+from estimators.cells import cell_totals, labels_compared
+from estimators.mitigation.methods import Conditional, Marginal, Method, Reweighting
 
 
 def giveaways(
-    features: Any, z: np.ndarray, y: np.ndarray | None = None, *, ratio: float = 2.0, alpha: float = 0.05
+    features: Any, z: Any, y: Any = None, *, ratio: float = 2.0, alpha: float = 0.05, partial_z: bool = False
 ) -> np.ndarray:
-    """Which columns are present over ``ratio`` times as often at one level of Z as at another.
+    """Shortcut features: those present over ``ratio`` times as often at one level of Z as at another.
 
-    ``features`` is an (n, columns) array or sparse matrix in which nonzero means present; ``z`` and ``y``
-    are integer codes, and a row with a negative ``z`` is left out. With ``y``, rows are compared only
-    within a label, and one label is enough. The rates must differ by that much even at the ends of their
-    Clopper-Pearson intervals, corrected for every column and group, so for independent rows the chance
-    that any column is wrongly flagged is at most ``alpha``. Where the rows of one level hold k times as
-    many features, as longer texts do, the ratio asked for is k times greater.
+    The rates must differ by that much even at the ends of their Clopper-Pearson intervals, corrected for
+    every column and group. Where the rows of one level hold k times as many features, as longer texts do,
+    the ratio asked for is k times greater. Rows whose Z or Y is unknown are left out.
+
+    Args:
+        features: An (n, columns) array or sparse matrix, in which nonzero means present.
+        z: Each row's level, in any coding. None and NaN are unknown.
+        y: Each row's label. With it, rows are compared only within a label, and one label is enough.
+        ratio: How many times as often counts.
+        alpha: For independent rows, the chance that any column is wrongly flagged is at most this.
+        partial_z: Negative numbers in ``z`` mean unknown. Otherwise they are levels.
+
+    Returns:
+        A mask of the columns.
+
+    References:
+        Veitch, D'Amour, Yadlowsky and Eisenstein (2021), Counterfactual invariance to spurious
+        correlations, Theorem 3.2.
     """
     if not (ratio >= 1 and 0 < alpha < 1):
         raise CfinvError(f"screening needs ratio >= 1 and 0 < alpha < 1, not {ratio} and {alpha}")
+    check_same_rows(features=features, z=z, y=y)
     present = sparse.csr_array(features != 0).astype(np.int64)
-    z = np.asarray(z)
-    strata = np.zeros_like(z) if y is None else np.asarray(y)
-    if not present.shape[0] == len(z) == len(strata):
-        raise CfinvError(f"the features have {present.shape[0]} rows, z has {len(z)} and y {len(strata)}")
-    known = z >= 0
-    groups = len(np.unique(np.stack([strata, z])[:, known], axis=1).T)
-    tail = alpha / max(2 * groups * present.shape[1], 1)
+    z = read_levels(z, "z", partial=partial_z).codes
+    y = np.zeros_like(z) if y is None else read_levels(y, "y", is_label=True).codes
+    if not present.shape[:1] == z.shape == y.shape:
+        raise CfinvError(f"the features have {present.shape[0]} rows, z has shape {z.shape} and y {y.shape}")
+    if not labels_compared(y=y, z=z):
+        raise CfinvError("no label has two rows at each of two levels of z, so there is nothing to compare")
+    sizes = cell_totals(y=y, z=z)
+    tail = alpha / max(2 * np.count_nonzero(sizes) * present.shape[1], 1)
     flagged = np.zeros(present.shape[1], dtype=bool)
-    for stratum in np.unique(strata[known]):
-        rows = np.flatnonzero(known & (strata == stratum))
-        _, level, sizes = np.unique(z[rows], return_inverse=True, return_counts=True)
-        counts = (
-            sparse.csr_array((np.ones(len(rows)), (level, np.arange(len(rows))))) @ present[rows]
-        ).toarray()
-        flagged |= _far_apart(counts, sizes[:, None], ratio, tail)
+    for label in np.flatnonzero(sizes.any(1)):
+        rows, levels = np.flatnonzero((y == label) & (z >= 0)), np.flatnonzero(sizes[label])
+        counts = sparse.csr_array((np.ones(len(rows)), (z[rows], np.arange(len(rows))))) @ present[rows]
+        flagged |= _far_apart(counts[levels].toarray(), sizes[label, levels, None], ratio, tail)
     return flagged
 
 
@@ -53,9 +66,7 @@ def _far_apart(counts: np.ndarray, sizes: np.ndarray, ratio: float, tail: float)
     """For (levels, columns) counts: is the highest rate surely over ``ratio`` times the lowest?"""
     # The intervals are the slow part, and a few sightings can never be significant.
     columns = np.flatnonzero(counts.max(0) > 2)
-    seen = counts[:, columns]
-    lower = np.where(seen > 0, betaincinv(np.maximum(seen, 1), sizes - seen + 1, tail), 0)
-    upper = np.where(seen < sizes, 1 - betaincinv(np.maximum(sizes - seen, 1), seen + 1, tail), 1)
+    lower, upper = clopper_pearson(counts[:, columns], sizes, tail)
     lengths = np.maximum(counts.sum(1), 1) / sizes[:, 0]
     longer = np.maximum(lengths[lower.argmax(0)] / lengths[upper.argmin(0)], 1)
     apart = np.zeros(counts.shape[1], dtype=bool)
@@ -64,31 +75,35 @@ def _far_apart(counts: np.ndarray, sizes: np.ndarray, ratio: float, tail: float)
 
 
 @dataclass(frozen=True)
-class Screening:
-    """The part of a method that names the features to remove. The trainer does the removing."""
-
+class _Screening(Method):
     ratio: float = 2.0
 
     def screen(self, features: Any, y: np.ndarray, z: np.ndarray) -> np.ndarray:
-        """A mask of the columns that the model must not see, from the training rows alone."""
-        return giveaways(features, z, y if isinstance(self, Conditional) else None, ratio=self.ratio)
+        given = y if self.signature == "conditional" else None
+        return giveaways(features, z, given, ratio=self.ratio, partial_z=True)
 
 
 @dataclass(frozen=True)
-class ScreenedMarginal(Screening, Marginal):
-    """Removes the features that give Z away, and adds the marginal penalty. It never looks at Y."""
+class ScreenedMarginal(_Screening, Marginal):
+    """Feature screening with the marginal penalty. It removes shortcut features without looking at Y.
+
+    Attributes:
+        bandwidth: That of the penalty's kernel.
+        ratio: The bar of ``giveaways``.
+    """
 
     name = "screened-marginal"
 
 
 @dataclass(frozen=True)
-class ScreenedConditional(Screening, Conditional):
-    """Removes the features that give Z away within a label, reweights, and adds the conditional penalty.
+class ScreenedConditional(_Screening, Reweighting, Conditional):
+    """Feature screening within each label, with reweighting and the conditional penalty.
 
     With Y independent of Z under the weights, the task loss no longer pulls against the penalty.
+
+    Attributes:
+        bandwidth: That of the penalty's kernel.
+        ratio: The bar of ``giveaways``.
     """
 
     name = "screened-conditional"
-
-    def row_weights(self, y: np.ndarray, z: np.ndarray, seed: int) -> np.ndarray:
-        return independence_weights(y, z)

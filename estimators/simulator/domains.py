@@ -10,6 +10,7 @@ import numpy as np
 from scipy.optimize import linprog
 
 from cfinv.errors import CfinvError, unknown
+from estimators.cells import cell_totals
 from estimators.simulator.units import Population
 from estimators.sweeps.metrics import Rows
 from scm.theory.families import FAMILIES
@@ -92,14 +93,12 @@ def incompatible_shifts(population: Population, label_names: Sequence[str]) -> d
     the labels afresh from P(Y | Z): P(Y, Z) stays, and what the input says of Y beyond Z is halved.
     """
     y, z, weights = population.y, population.z, population.training
-    joint = np.zeros((y.max() + 1, z.max() + 1))
-    np.add.at(joint, (y, z), weights)
+    joint = cell_totals(y=y, z=z, weights=weights)
     shares = joint.sum(1)
     shifts = {}
     for label in np.flatnonzero(shares)[[0, -1]]:
-        factors = np.where(
-            y == label, _SHIFTED_SHARE / shares[label], (1 - _SHIFTED_SHARE) / (1 - shares[label])
-        )
+        share = shares[label]
+        factors = np.where(y == label, _SHIFTED_SHARE / share, (1 - _SHIFTED_SHARE) / (1 - share))
         name = f"label shift: {_SHIFTED_SHARE:.0%} {label_names[label]}"
         shifts[name] = Rows("test", y, z, weights=weights * factors)
     redrawn, unit = np.indices((len(joint), len(y))).reshape(2, -1)

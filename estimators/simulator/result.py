@@ -12,23 +12,25 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Simulation(Sweep):
-    """A ``Sweep`` whose ``references`` hold the exact rules' figures, if the model is small and finite."""
+    """A domain-shift simulation: a ``Sweep`` whose ``references`` are the exact rules of a finite model.
+
+    Attributes:
+        family: How the test domains come about: "selection" or "confounding".
+        reachable_gammas: The least and greatest P(Y = Z) of that family.
+        test_rows: How many units were drawn, or None where test metrics are exact sums over the model.
+    """
 
     family: str
     reachable_gammas: tuple[float, float]
-    test_rows: int | None  # None where test figures are exact sums over the model
+    test_rows: int | None
 
     def plot(self) -> "Figure":
         """Accuracy across the domains, what the worst of them costs in training, and the stress test."""
-        from estimators.sweeps.plots import curves, figure, scatter
+        from estimators.sweeps.plots import curves, scatter
 
         panels = [curves("accuracy_by_domain"), scatter("accuracy", "worst_domain_accuracy")]
-        drawn = figure(self, [*panels, scatter("strength", "mean_probability_change")])
-        titles = (
-            "Shifted domains, at the chosen strengths",
-            "Every strength",
-            "The same unit with another Z",
-        )
+        drawn = self._figure([*panels, scatter("strength", "mean_probability_change")])
+        titles = "Shifted domains, at the chosen strengths", "Every strength", "The same unit with another Z"
         for axes, title in zip(drawn.axes, titles, strict=True):
             axes.set_title(title, size=11)
         return drawn
@@ -54,7 +56,7 @@ class Simulation(Sweep):
             f"Gamma, P(Y = Z), is {self.training_gamma:.3g} in training and {gammas[0]} to {gammas[-1]} "
             f"in the test domains. They come by {moved} with P(Y) fixed, which reaches {low:.3g} to "
             f"{high:.3g}.",
-            f"Test figures {source}. Each seed draws its own training rows.",
+            f"Test metrics {source}. Each seed draws its own training rows.",
         ]
         if not self._has("flip_rate"):
             remarks.append("Z never changes the input, so every predictor is invariant.")

@@ -1,23 +1,25 @@
 """The simulator: sample a training domain, fit a grid of models, and score it against the truth."""
 
-import time
-from collections.abc import Iterator, Mapping, Sequence
+import hashlib
+import os
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from cfinv.errors import CfinvError, LimitError, located
-from cfinv.progress import progress
 from cfinv.structure import Structure
 from estimators.mitigation.methods import METHODS, Method, resolve
 from estimators.simulator.domains import GammaLine, compatible_domains, incompatible_shifts
 from estimators.simulator.result import Simulation
 from estimators.simulator.theory import exact_rules, implied_structure
 from estimators.simulator.units import Encoding, Population, Units
-from estimators.sweeps.choice import named_rule
 from estimators.sweeps.metrics import Evaluation, Rows
-from estimators.sweeps.runs import BASELINE, Run, Strengths, Trained, plan
+from estimators.sweeps.runner import SweepPlan, SweepRecord, run_sweep
+from estimators.sweeps.runs import Strengths
 from estimators.tabular.batches import TrainingSet
-from estimators.tabular.grid import fit_grid
+from estimators.tabular.grid import HONOURED, train_runs
 from estimators.tabular.networks import Network
 from scm.examples.catalogue import example
 from scm.model import SCM
@@ -43,34 +45,46 @@ def simulate(
     network: Network | None = None,
     rule: str | None = None,
     seed: int = 0,
+    out: str | os.PathLike[str] | None = None,
 ) -> Simulation:
-    """Fit methods x strengths x seeds on samples of ``model``, and test them where the association differs.
+    """A domain-shift simulation: train on samples of a causal model, and test where the association differs.
 
     Args:
-        model: a model with roles and discrete Y and Z, or the name of a built-in one.
-        strengths: one list for all the methods that take a strength, or lists by method.
-        seeds: how many times to draw ``rows`` training rows and a starting point.
+        model: A model with roles and discrete Y and Z, or the name of a built-in one.
+        methods: Names in ``METHODS``, or methods.
+        strengths: One list for all the methods that take a strength, or lists by method.
+        seeds: How many times to draw training rows and a starting point.
         gammas: P(Y = Z) in each test domain. The default is 0.05 to 0.95, as far as the model reaches.
-        family: whether the domains come by "selection" or by moving the confounder ("confounding").
-        shifts: further test domains by name: models with the same roles, such as ``model.replace(...)``.
-        rule: how validation data chooses a strength. The default is "signature" if the graph implies
+        family: Whether the domains come by "selection" or by moving the confounder ("confounding").
+        shifts: Further test domains by name: models with the same roles, such as ``model.replace(...)``.
+        rows: The size of each training sample.
+        network: The network that every run trains.
+        rule: How validation data chooses a strength. The default is "signature" if the graph implies
             one, and "balanced" if not.
-        seed: the same seed gives the same result.
+        seed: The same seed gives the same result.
+        out: A run folder, which keeps each finished run. The same call resumes it.
+
+    Returns:
+        Every run's metrics, beside those of the exact rules if the model is small and finite.
+
+    References:
+        Veitch, D'Amour, Yadlowsky and Eisenstein (2021), Counterfactual invariance to spurious correlations.
     """
-    model = example(model) if isinstance(model, str) else model
-    by_name = {method.name: method for method in resolve(methods)}
-    if strengths is None:
-        strengths = {
-            name: PENALTY_STRENGTHS for name in ("marginal", "conditional") if name in by_name
-        } or None
-    if (count := seeds * len(plan(list(by_name.values()), strengths))) > MOST_RUNS:
-        raise LimitError(f"methods x strengths x seeds is {count:,} runs, and the limit is {MOST_RUNS:,}")
-    runs = plan(list(by_name.values()), strengths, seeds)
+    model, network = example(model) if isinstance(model, str) else model, network or Network()
+    structure, expectation = implied_structure(model)
+    planned = SweepPlan.checked(
+        resolve(methods),
+        strengths,
+        min(seeds, MOST_RUNS + 1),
+        rule or ("signature" if structure else "balanced"),
+        trainer="the simulator",
+        honoured=[*HONOURED, "needs_pairs"],
+        penalty_strengths=PENALTY_STRENGTHS,
+    )
+    if len(planned.runs) > MOST_RUNS:
+        raise LimitError(f"methods x strengths x seeds is over the limit of {MOST_RUNS:,} runs")
     if rows < _FEWEST_ROWS or seed < 0:
         raise CfinvError(f"rows must be {_FEWEST_ROWS} or more and seed 0 or more, not {rows} and {seed}")
-    structure, expectation = implied_structure(model)
-    rule = rule or ("signature" if structure else "balanced")
-    named_rule(rule)
     if rule == "signature" and structure is None:
         raise CfinvError(f"the rule 'signature' does not apply. {expectation}")
 
@@ -100,12 +114,11 @@ def simulate(
     inputs = {name: units.x for name, units in populations.items()}
     inputs |= {"validation": held.x, "counterfactual": np.concatenate(population.counterfactuals)}
     sets = [training_set(encoding.sample(model, rows, run_seed), run_seed) for run_seed in run_seeds]
-    trained = _train(runs, by_name, sets, network or Network(), len(encoding.labels), inputs)
-    return Simulation.collect(
-        progress(trained, "scoring", len(runs)),
-        evaluation,
-        structure,
-        rule,
+    collect = partial(
+        Simulation.collect,
+        evaluation=evaluation,
+        structure=structure,
+        rule=planned.rule,
         references=references,
         training_gamma=line.training_gamma,
         family=line.family,
@@ -113,6 +126,37 @@ def simulate(
         test_rows=None if exact else _TEST_ROWS,
         notes=(expectation,),
     )
+    record = None
+    if out is not None:
+        settings = {"structure": structure, "labels": encoding.labels, "network": network, "seed": seed}
+        domains = {"family": line.family, "gammas": list(evaluation.domains)}
+        record = _record(out, {**settings, **domains}, sets, {"validation": held, **populations})
+    return run_sweep(
+        planned,
+        lambda runs: train_runs(runs, planned.methods, sets, network, len(encoding.labels), inputs),
+        collect,
+        record,
+    )
+
+
+def _record(
+    out: str | os.PathLike[str],
+    settings: Mapping[str, Any],
+    sets: Sequence[TrainingSet],
+    held_out: Mapping[str, Units],
+) -> SweepRecord:
+    """The model is known by the units that it gave, since one that is written in Python has no file."""
+    data = {}
+    for name, units in ({f"train {seed}": each for seed, each in enumerate(sets)} | dict(held_out)).items():
+        arrays = (values.tobytes() for values in vars(units).values() if isinstance(values, np.ndarray))
+        data[name] = {"rows": len(units.y), "sha256": hashlib.sha256(b"".join(arrays)).hexdigest()}
+    labels = {
+        f"{name}/{column}": vars(units)[field]
+        for name, units in held_out.items()
+        for column, field in (("y", "y"), ("z", "z"), ("weights", "training"))
+        if field in vars(units)
+    }
+    return SweepRecord(out, {**settings, "data": data}, labels)
 
 
 def _gamma_line(
@@ -133,29 +177,3 @@ def training_set(units: Units, seed: int) -> TrainingSet:
     rows = len(units.y)
     other = np.random.default_rng(seed).integers(len(units.counterfactuals), size=rows)
     return TrainingSet(units.x, units.y, units.z, seed, units.counterfactuals[other, np.arange(rows)])
-
-
-def _train(
-    runs: Sequence[Run],
-    methods: Mapping[str, Method],
-    sets: Sequence[TrainingSet],
-    network: Network,
-    labels: int,
-    inputs: Mapping[str, np.ndarray],
-) -> Iterator[Trained]:
-    """Train now, and predict as each run is scored. The runs share the time equally."""
-    settings = [run for run in runs if run.seed == 0]
-    methods = {BASELINE: METHODS[BASELINE], **methods}
-    start = time.perf_counter()
-    grid = fit_grid(sets, [(methods[run.method], run.strength) for run in settings], network, labels)
-    seconds = (time.perf_counter() - start) / len(runs)
-    return (
-        Trained(
-            Run(run.method, run.strength, seed),
-            {n: fit(x) for n, x in inputs.items()},
-            fit.train_rows,
-            seconds,
-        )
-        for run, fits in zip(settings, grid, strict=True)
-        for seed, fit in enumerate(fits)
-    )

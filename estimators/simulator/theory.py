@@ -50,7 +50,7 @@ def implied_structure(model: SCM) -> tuple[Structure | None, str]:
 def exact_rules(
     model: SCM, family: str, encoding: Encoding, populations: Mapping[str, Population], evaluation: Evaluation
 ) -> dict[str, dict[str, Any]]:
-    """The test figures of the three rules that are best in cross entropy.
+    """The test metrics of the three rules that are best in cross entropy.
 
     They are best in the training domain, best there among the invariant rules, and best in the worst
     domain of the whole family. A tie between labels goes to the first. A rule has no accuracy under a
@@ -69,12 +69,12 @@ def exact_rules(
         if units.inputs and all(x in problem.component_of for world in units.inputs for x in world)
     }
     shifts = {name: rows for name, rows in evaluation.other_shifts.items() if rows.inputs in covered}
-    figures = {}
+    metrics = {}
     for name, rule in rules.items():
         chances = {x: [float(prediction[column]) for column in columns] for x, prediction in rule.items()}
         predictions = {inputs: units.apply(chances)[0] for inputs, units in covered.items()}
         predictions["counterfactual"] = covered["test"].apply(chances)[1]
-        figures[name] = found = replace(evaluation, other_shifts=shifts).test_figures(predictions)
+        metrics[name] = found = replace(evaluation, other_shifts=shifts).test_metrics(predictions)
         undefined = dict.fromkeys(evaluation.other_shifts, math.nan)
         found["accuracy_by_other_shift"] = undefined | found["accuracy_by_other_shift"]
-    return figures
+    return metrics

@@ -1,11 +1,11 @@
-"""Named rules that choose a model from validation figures. None can see test data or counterfactuals."""
+"""Named rules that choose a model from validation metrics. None can see test data or counterfactuals."""
 
 from typing import Any
 
 import pandas as pd
 
 from cfinv.errors import CfinvError, unknown
-from estimators.sweeps.runs import Run
+from estimators.sweeps.runs import ERM, Run
 
 RULES = {
     "signature": "the most accurate model whose signature holds, or else the one nearest to holding",
@@ -22,17 +22,20 @@ def named_rule(rule: str) -> str:
     return RULES[rule]
 
 
-def choose(validation: pd.DataFrame, rule: str = "signature") -> Run | None:
+def choose(validation: pd.DataFrame, rule: str = "signature", has_power: bool = True) -> Run | None:
     """The best setting by its mean over the seeds, and then its best seed by the same rule.
 
     A setting is out if any of its seeds collapsed, and its signature holds if that of at least half of
-    them does. Ties go to the earlier row.
+    them does. Ties go to the earlier row. Unless the signature test ``has_power``, passing it says little,
+    so that rule then takes ERM only if all else is out.
     """
     named_rule(rule)
     settings = validation.groupby(["method", "strength"], sort=False).mean()
     settings = settings[settings["collapsed"] == 0]
     if settings.empty:
         return None
+    if rule == "signature" and not has_power and len(settings) > 1:
+        settings = settings.drop((ERM, 0), errors="ignore")
     method, strength = _best(settings, rule)
     runs = validation[(validation["method"] == method) & (validation["strength"] == strength)]
     return Run(method, float(strength), int(_best(runs.set_index("seed"), rule)))

@@ -4,7 +4,6 @@ Every file and every run appears whole, by one rename, and is never changed afte
 leaves behind has a name that starts with ".partial-", and is removed when the folder is next opened.
 """
 
-import dataclasses
 import json
 import os
 import shutil
@@ -12,8 +11,9 @@ import uuid
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -21,8 +21,8 @@ from filelock import FileLock, Timeout
 
 from cfinv.errors import CfinvError
 from cfinv.io.export import write_table
-from cfinv.io.files import atomic, write_text
-from cfinv.report.results import jsonable
+from cfinv.io.files import atomic
+from cfinv.report.results import Result, jsonable
 from estimators.sweeps.runs import Run, Trained
 
 FORMAT = "cfinv run folder"
@@ -34,6 +34,8 @@ _PARTIAL = ".partial-"
 
 
 class RunFolder:
+    """As a context, it releases its claim on leaving."""
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser()
         self._lock = FileLock(self.path / _LOCK)
@@ -55,27 +57,25 @@ class RunFolder:
     def release(self) -> None:
         self._lock.release()
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.release()
+
     def run_path(self, run: Run) -> Path:
         return self.path / "runs" / run.key
 
     def has(self, run: Run) -> bool:
         return self.run_path(run).is_dir()
 
-    def add_run(
-        self, trained: Trained, environment: Mapping[str, Any], save_model: Callable[[Path], None] | None
-    ) -> None:
-        record = {
-            "train_rows": trained.train_rows,
-            "train_seconds": trained.train_seconds,
-            "environment": environment,
-        }
+    def add_run(self, trained: Trained) -> None:
+        record = {name: getattr(trained, name) for name in ("train_rows", "train_seconds", "environment")}
         with _whole_folder(self.run_path(trained.run)) as partial:
-            (partial / "run.json").write_text(
-                _json(dataclasses.asdict(trained.run) | record), encoding="utf-8"
-            )
-            np.savez(partial / "predictions.npz", allow_pickle=False, **trained.predictions)
-            if save_model is not None:
-                save_model(partial / "model")
+            (partial / "run.json").write_text(_json(vars(trained.run) | record), encoding="utf-8")
+            np.savez(partial / "predictions.npz", **trained.predictions)  # type: ignore[arg-type]
+            if trained.model is not None:
+                trained.model.save(partial / "model")
 
     def read_run(self, run: Run) -> Trained:
         path = self.run_path(run)
@@ -85,9 +85,7 @@ class RunFolder:
                 predictions = dict(np.load(file, allow_pickle=False))
             return Trained(run, predictions, record["train_rows"], record["train_seconds"])
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
-            raise CfinvError(
-                f"{path} is damaged ({error}); delete it, and that run is trained again"
-            ) from error
+            raise CfinvError(f"{path} is damaged ({error}); delete it to train that run again") from error
 
     def add_file(self, name: str, write: Callable[[Path], object]) -> None:
         """Write the file ``name`` unless it is there."""
@@ -96,12 +94,22 @@ class RunFolder:
                 write(partial)
 
     def add_json(self, name: str, content: Any) -> None:
-        if not (self.path / name).exists():
-            write_text(self.path / name, _json(content))
+        self.add_file(name, lambda path: path.write_text(_json(content), encoding="utf-8"))
 
-    def add_table(self, name: str, table: pd.DataFrame) -> None:
-        if not (self.path / name).exists():
-            write_table(pd.json_normalize(table.to_dict("records")), self.path / name)
+    def conclude(
+        self, result: Result, tables: Mapping[str, pd.DataFrame], figures: Mapping[str, Any]
+    ) -> None:
+        """Write the figures, the tables and last the result, whose paths become relative to the folder."""
+        import matplotlib.pyplot as plt
+
+        for name, figure in figures.items():
+            self.add_file(f"figures/{name}.png", figure.savefig)
+            plt.close(figure)
+        for name, table in tables.items():
+            if not (path := self.path / f"{name}.csv").exists():
+                write_table(pd.json_normalize(table.to_dict("records")), path)
+        paths = {name: value.name for name, value in vars(result).items() if isinstance(value, Path)}
+        self.add_json("result.json", result.to_dict() | paths)
 
     def export(self, run: Run) -> Path:
         """Copy the model of ``run`` to ``model``, unless there is one."""
@@ -119,26 +127,18 @@ class RunFolder:
         if self.path.exists() and not self.path.is_dir():
             raise CfinvError(f"{self.path} is a file; the output must be a folder")
         if not manifest.exists():
-            if any(
-                entry.name != _LOCK and not entry.name.startswith(_PARTIAL) for entry in self.path.glob("*")
-            ):
+            if any(each.name != _LOCK and not each.name.startswith(_PARTIAL) for each in self.path.glob("*")):
                 raise CfinvError(f"{self.path} is neither empty nor a run folder; choose another")
             return
         try:
             found = json.loads(manifest.read_bytes())
             version, before = found["format_version"], dict(found["settings"])
         except (ValueError, KeyError, TypeError):
-            raise CfinvError(
-                f"{manifest} is not the settings file of a run folder; choose another folder"
-            ) from None
+            raise CfinvError(f"{manifest} is not the settings file of a run folder; choose another") from None
         if version != FORMAT_VERSION:
-            raise CfinvError(
-                f"{self.path} has format version {version}, and this cfinv writes {FORMAT_VERSION}"
-            )
-        if changes := list(_differences(before, json.loads(_json(settings)))):
-            raise CfinvError(
-                f"{self.path} has other settings ({'; '.join(changes[:3])}); choose another folder"
-            )
+            raise CfinvError(f"{self.path} has format version {version}, and cfinv writes {FORMAT_VERSION}")
+        if changes := "; ".join(islice(_differences(before, json.loads(_json(settings))), 3)):
+            raise CfinvError(f"{self.path} has other settings ({changes}); choose another folder")
 
 
 def _differences(before: Any, now: Any, name: str = "") -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The figures of one run, computed from its predictions alone."""
+"""The metrics of one run, computed from its predictions alone."""
 
 import math
 from collections.abc import Mapping
@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from cfinv.errors import CfinvError
+from cfinv.errors import CfinvError, option
+from cfinv.levels import check_same_rows
+from cfinv.stats import flip_rate, probability_change
 from cfinv.structure import Structure
+from estimators.cells import cell_totals, comparable
 from estimators.independence.testing import signature_test
 from estimators.kernel.penalties import penalty
-from estimators.sweeps.groups import group_totals
 
 Predictions = Mapping[str, np.ndarray]
 
@@ -22,107 +24,131 @@ ROWS_FOR_POWER = 30  # in each of two cells; with fewer, the test misses all but
 COLLAPSED_BELOW = 0.05
 
 
+def integer_codes(*, y: Any, z: Any, partial_z: bool) -> dict[str, np.ndarray]:
+    """Y and Z as they are given to ``Rows`` and to a text ``Split``, checked."""
+    check_same_rows(y=y, z=z)
+    codes = {"y": np.asarray(y), "z": np.asarray(z)}
+    for name, values in codes.items():
+        if values.dtype.kind not in "biu" or values.shape != (len(y),) or not len(y):
+            raise CfinvError(f"{name} must hold an integer code for each row, and there must be rows")
+        if values.min() < 0 and not (name == "z" and partial_z):
+            unknown = f", or pass {option('partial_z')}True if it means unknown" if name == "z" else ""
+            raise CfinvError(f"{name} holds the code {values.min()}; number its values from 0{unknown}")
+    return {name: values.astype(np.int64) for name, values in codes.items()}
+
+
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Labelled rows, whose log-probabilities are ``predictions[inputs][index]``."""
+    """Labelled rows to score a run on. Their log-probabilities are ``predictions[inputs][index]``.
+
+    Attributes:
+        inputs: The name of their predictions.
+        y: Each row's label, as the number of its column in the predictions.
+        z: Each row's level, as a code from 0.
+        index: Which of the predictions these rows are; by default all.
+        weights: Each row's weight.
+        exact: The weighted rows are a whole distribution, and not a sample of one.
+        partial_z: A negative ``z`` means unknown. Otherwise it is refused.
+    """
 
     inputs: str
     y: np.ndarray
-    z: np.ndarray  # negative where Z is unknown
+    z: np.ndarray
     index: np.ndarray | None = None
     weights: np.ndarray | None = None
-    exact: bool = False  # the weighted rows are a whole distribution, and not a sample of one
+    exact: bool = False
+    partial_z: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("y", "z"):
-            codes = np.asarray(getattr(self, name))
-            if codes.dtype.kind not in "biu" or codes.shape != (len(self.y),):
-                raise CfinvError(f"{name} of {self.inputs!r} must hold one integer code for each row")
-            object.__setattr__(self, name, codes.astype(np.int64))
+        vars(self).update(integer_codes(y=self.y, z=self.z, partial_z=self.partial_z))
 
     def outputs(self, predictions: Predictions) -> np.ndarray:
         outputs = np.asarray(predictions[self.inputs])
         outputs = outputs if self.index is None else outputs[self.index]
-        if outputs.ndim != 2 or len(outputs) != len(self.y) or not len(outputs):
-            raise CfinvError(f"{self.inputs!r} has {len(self.y)} labels and predictions of {outputs.shape}")
-        return outputs
+        if outputs.ndim != 2 or len(outputs) != len(self.y) or self.y.max() >= outputs.shape[1]:
+            found = f"{len(self.y)} labels up to the code {self.y.max()}"
+            raise CfinvError(f"{self.inputs!r} has {found}, but predictions of shape {outputs.shape}")
+        return outputs.astype(float)
 
-    def accuracy(self, guesses: np.ndarray) -> float:
+    def _accuracy(self, guesses: np.ndarray) -> float:
         """The share that is right, given the predicted label of every one of the inputs."""
         chosen = guesses if self.index is None else guesses[self.index]
         return float(np.average(chosen == self.y, weights=self.weights))
 
-    def figures(self, predictions: Predictions) -> dict[str, float]:
+    def metrics(self, predictions: Predictions) -> dict[str, float]:
         """Accuracy, overall and in the worst (y, z) group, and the squared MMDs at bandwidth 10.
 
         A sample gets the unbiased square, which can be negative, and a distribution its own value.
+
+        Args:
+            predictions: A run's log-probabilities on each named set of inputs.
+
+        Returns:
+            The metrics by name.
         """
-        outputs = self.outputs(predictions).astype(float)
-        by_group, mass = self._groups(predictions)
-        figures = {
-            "accuracy": self.accuracy(np.argmax(predictions[self.inputs], -1)),
+        outputs = self.outputs(predictions)
+        by_group, mass = self._groups(outputs)
+        metrics = {
+            "accuracy": self._accuracy(np.argmax(predictions[self.inputs], -1)),
             "worst_group_accuracy": float(by_group[mass > 0].min()) if mass.any() else math.nan,
         }
         # The penalty leaves out a cell of one row. In a distribution that row is the cell's whole law.
         rows = np.arange(len(self.y)).repeat(2 if self.exact else 1)
         weights = np.ones(len(rows)) if self.weights is None else self.weights[rows]
-        outputs, z = outputs[rows], np.where(weights > 0, self.z[rows], -1)
-        for name, given in (("mmd2_marginal", None), ("mmd2_conditional", self.y[rows])):
-            figures[name] = math.nan
-            if np.isfinite(outputs).all() and comparable(z, given):
-                figures[name] = penalty(
-                    outputs, z, given, weights=weights, unbiased=not self.exact, partial_z=True
-                )
-        return figures
+        outputs, y, z = outputs[rows], self.y[rows], np.where(weights > 0, self.z[rows], -1)
+        options: dict[str, Any] = {"weights": weights, "unbiased": not self.exact, "partial_z": True}
+        for signature, given in (("marginal", None), ("conditional", y)):
+            is_defined = np.isfinite(outputs).all() and comparable(signature, y=y, z=z)
+            metrics[f"mmd2_{signature}"] = penalty(outputs, z, given, **options) if is_defined else math.nan
+        return metrics
 
-    def validation_figures(self, predictions: Predictions, structure: Structure | None) -> dict[str, Any]:
-        """What a choice may look at."""
-        outputs = self.outputs(predictions).astype(float)
-        by_group, mass = self._groups(predictions)
+    def validation_metrics(self, predictions: Predictions, structure: Structure | None) -> dict[str, Any]:
+        outputs = self.outputs(predictions)
+        by_group, mass = self._groups(outputs)
         independent = np.outer(mass.sum(1), mass.sum(0)) * (mass > 0)
         return {
-            **self.figures(predictions),
+            **self.metrics(predictions),
             "balanced_accuracy": float(np.average(by_group, weights=independent)) if mass.any() else math.nan,
-            **signature_figures(outputs, self.y, self.z, structure),
+            **signature_metrics(outputs, structure, y=self.y, z=self.z),
             "collapsed": collapsed(outputs, self.y),
         }
 
-    def has_power(self, structure: Structure | None) -> bool:
-        """Whether passing the signature test on these rows says much."""
-        given = self.y if structure and structure.signature == "conditional" else None
-        return comparable(self.z, given, ROWS_FOR_POWER)
-
-    def _groups(self, predictions: Predictions) -> tuple[np.ndarray, np.ndarray]:
+    def _groups(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The accuracy and the total weight of each group, indexed [y, z]. An empty one has accuracy 0."""
-        correct = self.outputs(predictions).argmax(-1) == self.y
-        right, mass = group_totals(correct, self.y, self.z, self.weights)
+        correct = (outputs.argmax(-1) == self.y) * (1 if self.weights is None else self.weights)
+        right, mass = (cell_totals(y=self.y, z=self.z, weights=each) for each in (correct, self.weights))
         return right / np.where(mass > 0, mass, 1), mass
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """What every run is scored on.
+    """The held-out data that every run of a sweep is scored on.
 
-    If ``edited`` is given, ``predictions["counterfactual"]`` aligns with the test rows, and ``edited``
-    marks those whose counterfactual differs from them. Where a row has several counterfactuals, they
-    form a leading axis and the one that moves the prediction most counts.
+    Attributes:
+        validation: The rows that choose among the runs.
+        test: The rows of the training domain that are reported.
+        domains: Test domains that are causally compatible with training.
+        other_shifts: Test domains that are not, which are kept out of the worst domain.
+        edited: Which test rows differ from their counterfactual. With it, ``predictions["counterfactual"]``
+            aligns with the test rows. Several counterfactuals form a leading axis, and the one that moves
+            the prediction most counts.
     """
 
     validation: Rows
     test: Rows
-    domains: Mapping[str, Rows] = field(default_factory=dict)  # causally compatible with training
-    other_shifts: Mapping[str, Rows] = field(default_factory=dict)  # kept out of the worst domain
+    domains: Mapping[str, Rows] = field(default_factory=dict)
+    other_shifts: Mapping[str, Rows] = field(default_factory=dict)
     edited: np.ndarray | None = None
 
-    def test_figures(self, predictions: Predictions) -> dict[str, Any]:
+    def test_metrics(self, predictions: Predictions) -> dict[str, Any]:
         shifted = {rows.inputs for rows in (*self.domains.values(), *self.other_shifts.values())}
         guesses = {inputs: np.argmax(predictions[inputs], -1) for inputs in shifted}
         by_domain, by_shift = (
-            {name: rows.accuracy(guesses[rows.inputs]) for name, rows in named.items()}
+            {name: rows._accuracy(guesses[rows.inputs]) for name, rows in named.items()}
             for named in (self.domains, self.other_shifts)
         )
         return {
-            **self.test.figures(predictions),
+            **self.test.metrics(predictions),
             "accuracy_by_domain": by_domain,
             "worst_domain_accuracy": min(by_domain.values(), default=math.nan),
             "accuracy_by_other_shift": by_shift,
@@ -136,18 +162,19 @@ class Evaluation:
             return dict.fromkeys(names, math.nan)
         if not self.edited.any():
             raise CfinvError("no test row differs from its counterfactual, so there is nothing to compare")
-        before = self.test.outputs(predictions).astype(float)
-        after = np.reshape(predictions["counterfactual"], (-1, *before.shape)).astype(float)
-        change = np.abs(np.exp(after) - np.exp(before)).sum(-1).max(0) / 2
-        flipped = (after.argmax(-1) != before.argmax(-1)).any(0)
-        return {
-            name: float(np.average(np.where(self.edited, per_row, 0), weights=self.test.weights))
-            for name, per_row in zip(names, (change, flipped, self.edited), strict=True)
-        }
+        before, weights = self.test.outputs(predictions), self.test.weights
+        after = np.reshape(predictions["counterfactual"], (-1, *before.shape))
+        after = np.where(np.reshape(self.edited, (-1, 1)), after, before)
+        values = (
+            np.average(probability_change(np.exp(before), np.exp(after)).max(0), weights=weights),
+            flip_rate(before.argmax(-1), after.argmax(-1), "all test rows", weights).value,
+            np.average(self.edited, weights=weights),
+        )
+        return dict(zip(names, map(float, values), strict=True))
 
 
-def signature_figures(
-    outputs: np.ndarray, y: np.ndarray, z: np.ndarray, structure: Structure | None
+def signature_metrics(
+    outputs: np.ndarray, structure: Structure | None, *, y: np.ndarray, z: np.ndarray
 ) -> dict[str, Any]:
     """Whether ``outputs`` have the signature that ``structure`` implies. Floats are measurements.
 
@@ -155,31 +182,20 @@ def signature_figures(
     squared MMD at the outputs' own scale, so a model cannot lower it by shrinking them.
     """
     dependence = pvalue = negligible = math.nan
-    given = y if structure and structure.signature == "conditional" else None
-    if structure and np.isfinite(outputs).all() and comparable(z, given):
+    if structure and np.isfinite(outputs).all() and comparable(structure.signature, y=y, z=z):
+        given = y if structure.signature == "conditional" else None
         measured = [name for name, v in (("y", given), ("z", z)) if v is not None and v.dtype.kind == "f"]
-        dependence = penalty(
-            outputs, z, given, "rms", unbiased=not measured, continuous=measured, partial_z=True
-        )
-        pvalue = signature_test(outputs, z, given, permutations=0, continuous=measured).pvalue
+        options: dict[str, Any] = {"continuous": measured}
+        dependence = penalty(outputs, z, given, "rms", unbiased=not measured, partial_z=True, **options)
+        pvalue = signature_test(outputs, z, given, permutations=0, **options).pvalue
         negligible = NEGLIGIBLE_DEPENDENCE * (_HSIC_PER_MMD2 if measured else 1)
     holds = bool(pvalue >= SIGNIFICANCE or dependence <= negligible)
     return {"dependence": dependence, "signature_pvalue": pvalue, "signature_holds": holds}
 
 
-def comparable(z: np.ndarray, y: np.ndarray | None, rows: int = 2) -> bool:
-    """Whether some label has that many rows at each of two levels. With two, dependence on z is defined."""
-    if z.dtype.kind == "f":
-        return len(np.unique(z[~np.isnan(z)])) > 1
-    labels = np.zeros_like(z) if y is None or y.dtype.kind == "f" else y
-    return labels_compared(labels, z, rows) > 0
-
-
-def labels_compared(y: np.ndarray, z: np.ndarray, rows: int = 2) -> int:
-    """How many labels have that many rows at each of two levels of Z. Both are integer codes."""
-    width = int(z.max(initial=0)) + 1
-    cells = np.flatnonzero(np.bincount((y * width + z)[z >= 0]) >= rows)
-    return int((np.bincount(cells // width) > 1).sum())
+def has_power(structure: Structure | None, *, y: np.ndarray, z: np.ndarray) -> bool:
+    """Whether passing the signature test on these rows says much."""
+    return comparable(structure and structure.signature, y=y, z=z, rows=ROWS_FOR_POWER)
 
 
 def collapsed(outputs: np.ndarray, y: np.ndarray) -> bool:

@@ -1,25 +1,35 @@
 """The sweep's panels. Every mark is a mean over seeds, with its 95% interval as a bar or a band."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import cycle
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from cfinv.report import plotting
 from cfinv.stats import Estimate
-from estimators.sweeps.runs import BASELINE
+from estimators.sweeps.runs import ERM
 
-if TYPE_CHECKING:
-    from estimators.sweeps.result import Sweep
 
-Panel = Callable[[Axes, "Sweep"], None]
+@dataclass(frozen=True, eq=False)
+class Chart:
+    """What the panels draw: a sweep's ``summary()``, and those of its fields."""
+
+    summary: pd.DataFrame
+    references: Mapping[str, Mapping[str, Any]]
+    training_gamma: float | None
+    title: str
+
+
+Panel = Callable[[Axes, Chart], None]
 
 _STYLES = {
-    BASELINE: (plotting.GREY, "X"),
+    ERM: (plotting.GREY, "X"),
     "marginal": (plotting.ORANGE, "s"),
     "conditional": (plotting.BLUE, "o"),
     "reweighting": (plotting.GREEN, "^"),
@@ -41,44 +51,44 @@ _AXIS_LABELS = {
 }
 
 
-def figure(sweep: "Sweep", panels: Sequence[Panel]) -> Figure:
+def figure(chart: Chart, panels: Sequence[Panel]) -> Figure:
     """The panels side by side, over one legend."""
     drawn, axes = plotting.subplots(1, len(panels), (max(4.4 * len(panels), 8), 4.6), squeeze=False)
     for panel, place in zip(panels, axes[0], strict=True):
-        panel(place, sweep)
+        panel(place, chart)
     keys = [
         Line2D([], [], color=colour, marker=marker, label=plotting.plain(method))
-        for method, (colour, marker) in _styles(sweep).items()
+        for method, (colour, marker) in _styles(chart).items()
     ]
     keys += [
         Line2D([], [], color="black", ls=line, marker=marker, ms=9, lw=1, label=plotting.plain(name))
-        for name, (line, marker) in zip(sweep.references, cycle(_REFERENCE_STYLES))
+        for name, (line, marker) in zip(chart.references, cycle(_REFERENCE_STYLES))
     ]
-    if sweep.runs["collapsed"].any():
+    if chart.summary["collapsed"].any():
         keys.append(Line2D([], [], color="black", ls="", marker="o", mfc="white", label="hollow: collapsed"))
-    seeds = sweep.runs["seed"].nunique()
+    seeds = chart.summary["accuracy"].iloc[0].n
     spread = f"means of {seeds} seeds with 95% intervals" if seeds > 1 else "one seed, so no intervals"
     title = f"{spread}; large marks are the strengths chosen on validation data"
     columns = min(len(keys), 6 if len(panels) > 2 else 4)
     drawn.legend(
         handles=keys, loc="outside lower center", ncols=columns, frameon=False, title=title, title_fontsize=9
     )
-    if sweep.title:
-        drawn.suptitle(plotting.plain(sweep.title), wrap=True)
+    if chart.title:
+        drawn.suptitle(plotting.plain(chart.title), wrap=True)
     return drawn
 
 
 def scatter(x: str, y: str) -> Panel:
     """One metric against another, with each method's settings joined in order of strength."""
 
-    def draw(axes: Axes, sweep: "Sweep") -> None:
-        summary, styles = sweep.summary(), _styles(sweep)
+    def draw(axes: Axes, chart: Chart) -> None:
+        summary, styles = chart.summary, _styles(chart)
         for method, rows in summary.groupby("method", sort=False):
             colour, marker = styles[method]
             if x == "strength" and not rows["strength"].any():
                 axes.axhline(rows[y].iloc[0].value, color=colour, ls="--", lw=1.2)
                 continue
-            if method == BASELINE:
+            if method == ERM:
                 axes.axhline(rows[y].iloc[0].value, color=colour, ls="--", lw=0.8)
             (xs, x_bars), (ys, y_bars) = _bars(rows[x]), _bars(rows[y])
             x_bars[0] = np.minimum(x_bars[0], xs.clip(0))  # no true value is negative
@@ -86,7 +96,7 @@ def scatter(x: str, y: str) -> Panel:
             sizes = np.where(rows["chosen"], 95, 24)
             faces = np.where(rows["collapsed"], "white", colour)
             axes.scatter(xs, ys, sizes, faces, marker=marker, edgecolors=colour, zorder=3)
-        for metrics, (line, marker) in zip(sweep.references.values(), cycle(_REFERENCE_STYLES)):
+        for metrics, (line, marker) in zip(chart.references.values(), cycle(_REFERENCE_STYLES)):
             if x == "strength":
                 axes.axhline(metrics[y], color="black", ls=line, lw=1)
             else:
@@ -107,8 +117,8 @@ def scatter(x: str, y: str) -> Panel:
 def curves(metric: str, title: str = "") -> Panel:
     """Accuracy in each domain that ``metric`` lists, for each method at its chosen strength."""
 
-    def draw(axes: Axes, sweep: "Sweep") -> None:
-        summary, styles = sweep.summary(), _styles(sweep)
+    def draw(axes: Axes, chart: Chart) -> None:
+        summary, styles = chart.summary, _styles(chart)
         names = list(summary[metric].iloc[0])
         numeric = all(name.replace(".", "", 1).isdecimal() for name in names)
         names = sorted(names, key=float) if numeric else names
@@ -129,7 +139,7 @@ def curves(metric: str, title: str = "") -> Panel:
                 axes.fill_between(places, values - bars[0], values + bars[1], color=colour, alpha=0.15, lw=0)
             else:
                 axes.errorbar(places + 0.6 * offset, values, bars, ls="", **look)
-        for metrics, (line, _) in zip(sweep.references.values(), cycle(_REFERENCE_STYLES)):
+        for metrics, (line, _) in zip(chart.references.values(), cycle(_REFERENCE_STYLES)):
             exact = [metrics[metric][name] for name in names]
             if numeric:
                 axes.plot(places, exact, color="black", ls=line, lw=2.2, zorder=1.9)
@@ -137,9 +147,9 @@ def curves(metric: str, title: str = "") -> Panel:
                 axes.hlines(exact, places - 0.35, places + 0.35, "black", line, lw=1.2)
         if numeric:
             axes.set_xlabel("association of Y and Z in the test domain (gamma)")
-            if sweep.training_gamma is not None:
-                axes.axvline(sweep.training_gamma, color="#BBBBBB", lw=1, zorder=1)
-                place, frame = (sweep.training_gamma, 0.02), ("data", "axes fraction")
+            if chart.training_gamma is not None:
+                axes.axvline(chart.training_gamma, color="#BBBBBB", lw=1, zorder=1)
+                place, frame = (chart.training_gamma, 0.02), ("data", "axes fraction")
                 axes.annotate("training", place, xycoords=frame, ha="right", rotation=90, size=9)
         else:
             axes.set_xticks(places, [plotting.plain(name).replace(": ", ":\n") for name in names], fontsize=8)
@@ -153,9 +163,9 @@ def _percent(share: float, _: float) -> str:
     return f"{round(100 * share, 6) + 0:g}%"
 
 
-def _styles(sweep: "Sweep") -> dict[Any, tuple[str, str]]:
+def _styles(chart: Chart) -> dict[Any, tuple[str, str]]:
     others = cycle(_OTHER_STYLES)
-    return {method: _STYLES.get(method) or next(others) for method in sweep.runs["method"].unique()}
+    return {method: _STYLES.get(method) or next(others) for method in chart.summary["method"].unique()}
 
 
 def _bars(cells: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -15,8 +15,8 @@ from cfinv.report.views import ReportTable, View
 from cfinv.stats import Estimate
 from cfinv.structure import Structure
 from estimators.sweeps.choice import choose, named_rule
-from estimators.sweeps.metrics import Evaluation
-from estimators.sweeps.runs import BASELINE, Run, Trained
+from estimators.sweeps.metrics import Evaluation, has_power
+from estimators.sweeps.runs import ERM, Run, Trained
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,16 +33,29 @@ _BY_DOMAIN = ("accuracy_by_domain", "accuracy_by_other_shift")
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Sweep(Result):
-    """Methods x strengths x seeds. ``runs`` holds test figures, and no choice has seen them."""
+    """A hyperparameter sweep over methods x strengths x seeds, with the choice made on validation data.
+
+    Attributes:
+        runs: Each run's test metrics, which no choice has seen.
+        validation: Each run's validation metrics.
+        structure: The causal structure, or None if the graph implies no signature.
+        rule: The selection criterion.
+        chosen: The best run, or None if every setting collapsed.
+        chosen_strengths: The best strength within each method.
+        references: The test metrics of known rules or models, by name.
+        training_gamma: P(Y = Z) in training, which plots mark on the axis of domains.
+        title: What the sweep is of.
+        notes: Remarks for the report.
+    """
 
     runs: pd.DataFrame
     validation: pd.DataFrame
-    structure: Structure | None  # None if the causal graph implies no signature
+    structure: Structure | None
     rule: str
-    chosen: Run | None  # None if every setting collapsed
+    chosen: Run | None
     chosen_strengths: Mapping[str, float | None]
-    references: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # known rules' test figures
-    training_gamma: float | None = None  # marked on the axis of domains
+    references: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    training_gamma: float | None = None
     title: str = ""
     notes: Sequence[str] = ()
 
@@ -55,7 +68,18 @@ class Sweep(Result):
         rule: str = "signature",
         **fields: Any,
     ) -> Self:
-        """Score finished runs, which may come in any order, and choose among them by ``rule``."""
+        """Scores finished runs, and chooses among them.
+
+        Args:
+            trained: The runs, in any order.
+            evaluation: What to score them on.
+            structure: The causal structure, whose signature the runs are tested for.
+            rule: "signature", "worst-group" or "balanced".
+            **fields: Further attributes of the result.
+
+        Returns:
+            The sweep.
+        """
         structure = None if structure is None else Structure(structure)
         named_rule(rule)
         test, validation = {}, {}
@@ -64,25 +88,23 @@ class Sweep(Result):
             if run in test:
                 raise CfinvError(f"the run {run.key} was given twice")
             setting = dataclasses.asdict(run)
-            validation[run] = setting | evaluation.validation.validation_figures(predictions, structure)
-            test[run] = setting | evaluation.test_figures(predictions)
+            validation[run] = setting | evaluation.validation.validation_metrics(predictions, structure)
+            test[run] = setting | evaluation.test_metrics(predictions)
             test[run]["collapsed"] = validation[run]["collapsed"]
             test[run] |= {"train_rows": finished.train_rows, "train_seconds": finished.train_seconds}
         if not test:
             raise CfinvError("the sweep has no finished run")
-        first = {BASELINE: 0, "marginal": 1, "conditional": 2}
+        first = {ERM: 0, "marginal": 1, "conditional": 2}
         order = sorted(test, key=lambda run: (first.get(run.method, 3), *dataclasses.astuple(run)))
         held_out = pd.DataFrame([validation[run] for run in order])
         by_method = {str(name): choose(rows, rule) for name, rows in held_out.groupby("method", sort=False)}
-        remedied = None
-        if rule == "signature" and not evaluation.validation.has_power(structure):
-            remedied = choose(held_out[held_out["method"] != BASELINE], rule)
+        is_powerful = has_power(structure, y=evaluation.validation.y, z=evaluation.validation.z)
         return cls(
             runs=pd.DataFrame([test[run] for run in order]),
             validation=held_out,
             structure=structure,
             rule=rule,
-            chosen=remedied or choose(held_out, rule),
+            chosen=choose(held_out, rule, is_powerful),
             chosen_strengths={name: run.strength if run else None for name, run in by_method.items()},
             **fields,
         )
@@ -125,7 +147,7 @@ class Sweep(Result):
         spread = f"mean of {seeds} seeds ± 95% interval" if seeds > 1 else "one seed"
         columns = ["method", "strength", *(_SHARES[metric] for metric in shown), ""]
         sections: list[str | ReportTable] = [self.title] if self.title else []
-        sections.append(ReportTable(f"Test figures in percent, {spread}", columns, rows))
+        sections.append(ReportTable(f"Test metrics in percent, {spread}", columns, rows))
         if self.runs["accuracy_by_other_shift"].iloc[0]:
             sections.append(self._other_shifts(summary))
         return View(self._headline(), [*sections, *self._remarks(), *self.notes])
@@ -136,14 +158,14 @@ class Sweep(Result):
 
         panels = [plots.curves("accuracy_by_domain")] if self._has("worst_domain_accuracy") else []
         panels += [plots.scatter("accuracy", "flip_rate")] if self._has("flip_rate") else []
-        return plots.figure(self, [*panels, plots.scatter("accuracy", "worst_group_accuracy")])
+        return self._figure([*panels, plots.scatter("accuracy", "worst_group_accuracy")])
 
     def named_figures(self) -> dict[str, "Figure"]:
         """The analogues of Veitch et al.'s Figures 2 and 3 ("stress"), 5 ("domains") and 6 ("groups").
 
         Those that the evaluation has no data for are left out.
         """
-        from estimators.sweeps.plots import curves, figure, scatter
+        from estimators.sweeps.plots import curves, scatter
 
         panels = {}
         if self._has("flip_rate"):
@@ -154,10 +176,15 @@ class Sweep(Result):
         panels["groups"] = [scatter(x, "worst_group_accuracy") for x in ("strength", "accuracy")]
         if self.runs["accuracy_by_other_shift"].iloc[0]:
             panels["other-shifts"] = [curves("accuracy_by_other_shift", "Shifts outside the guarantee")]
-        return {name: figure(self, drawn) for name, drawn in panels.items()}
+        return {name: self._figure(drawn) for name, drawn in panels.items()}
 
     def figures(self) -> list["Figure"]:
         return list(self.named_figures().values())
+
+    def _figure(self, panels: Sequence[Any]) -> "Figure":
+        from estimators.sweeps.plots import Chart, figure
+
+        return figure(Chart(self.summary(), self.references, self.training_gamma, self.title), panels)
 
     def _has(self, metric: str) -> bool:
         return bool(self.runs[metric].notna().any())
@@ -183,27 +210,26 @@ class Sweep(Result):
 
     def _comparison(self, method: str, strength: float) -> str:
         settings = self.summary().set_index(["method", "strength"])
-        compared = method != BASELINE and (BASELINE, 0) in settings.index
+        compared = method != ERM and (ERM, 0) in settings.index
         worst = "worst_domain_accuracy" if self._has("worst_domain_accuracy") else "worst_group_accuracy"
         changes = [
             f"{_SHARES[metric]} {settings.loc[(method, strength), metric].value:.1%}"
-            + (f" ({settings.loc[(BASELINE, 0), metric].value:.1%})" if compared else "")
+            + (f" ({settings.loc[(ERM, 0), metric].value:.1%})" if compared else "")
             for metric in ("accuracy", worst, "flip_rate")
             if self._has(metric)
         ]
         name = f"{method} at strength {strength:g}" if strength else method
         if self._only_nearest(method, strength):
             name += ", nearest to the signature but short of it"
-        return (
-            f"{name}. On test data{' (unpenalised in brackets)' if compared else ''}: {', '.join(changes)}."
-        )
+        key = " (unpenalised in brackets)" if compared else ""
+        return f"{name}. On test data{key}: {', '.join(changes)}."
 
     def _other_shifts(self, summary: pd.DataFrame) -> ReportTable:
         metric = "accuracy_by_other_shift"
         chosen = summary[summary["chosen"]]
-        figures = dict(zip(chosen["method"], chosen[metric], strict=True))
-        figures |= {name: metrics[metric] for name, metrics in self.references.items()}
-        rows = [[name, *map(_percent, by_shift.values())] for name, by_shift in figures.items()]
+        by_method = dict(zip(chosen["method"], chosen[metric], strict=True))
+        by_method |= {name: metrics[metric] for name, metrics in self.references.items()}
+        rows = [[name, *map(_percent, by_shift.values())] for name, by_shift in by_method.items()]
         title = "Accuracy under shifts outside the guarantee, at the chosen strengths"
         return ReportTable(title, ["method", *self.runs[metric].iloc[0]], rows)
 

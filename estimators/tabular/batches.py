@@ -28,7 +28,7 @@ class TrainingSet:
 
 
 @dataclass(frozen=True)
-class Step:
+class GridBatch:
     columns: Tensor  # (seeds, inputs, n)
     counterfactual: Tensor | None
     y: Tensor  # (seeds, n)
@@ -36,7 +36,7 @@ class Step:
     weights: Tensor  # (methods, seeds, n)
 
 
-def steps(sets: Sequence[TrainingSet], weights: Sequence[np.ndarray], batch_size: int) -> Iterator[Step]:
+def steps(sets: Sequence[TrainingSet], weights: Sequence[np.ndarray], batch_size: int) -> Iterator[GridBatch]:
     """Endless batches from sets of one size. ``weights`` is (methods, rows) for each set.
 
     Discrete data often has few distinct rows. If they fit in a batch, each step sees all of them,
@@ -47,10 +47,10 @@ def steps(sets: Sequence[TrainingSet], weights: Sequence[np.ndarray], batch_size
     samplers = [_sampler(rows, batch_size) for rows in sets]
     weights = [given * sampler.weights for given, sampler in zip(weights, samplers, strict=True)]
     batches = zip(*(chain.from_iterable(repeat(sampler)) for sampler in samplers), strict=True)
-    return (_step(sets, weights, np.array(indices)) for indices in batches)
+    return (_batch(sets, weights, np.array(indices)) for indices in batches)
 
 
-def _step(sets: Sequence[TrainingSet], weights: Sequence[np.ndarray], indices: np.ndarray) -> Step:
+def _batch(sets: Sequence[TrainingSet], weights: Sequence[np.ndarray], indices: np.ndarray) -> GridBatch:
     def stacked(name: str) -> Any:
         parts = [getattr(rows, name) for rows in sets]
         if parts[0] is None:
@@ -65,7 +65,7 @@ def _step(sets: Sequence[TrainingSet], weights: Sequence[np.ndarray], indices: n
         return tensor.mT if tensor.ndim == 3 else tensor
 
     shares = np.stack([given[:, index] for given, index in zip(weights, indices, strict=True)], 1)
-    return Step(stacked("x"), stacked("counterfactual"), stacked("y"), stacked("z"), _tensor(shares))
+    return GridBatch(stacked("x"), stacked("counterfactual"), stacked("y"), stacked("z"), _tensor(shares))
 
 
 def _tensor(values: np.ndarray) -> Tensor:
@@ -81,7 +81,7 @@ def _sampler(rows: TrainingSet, batch_size: int) -> CellSampler:
     return CellSampler(z, y, batch_size, at_least=at_least, seed=rows.seed, partial_z=True)
 
 
-def _distinct_rows(sets: Sequence[TrainingSet], weights: Sequence[np.ndarray], most: int) -> Step | None:
+def _distinct_rows(sets: Sequence[TrainingSet], weights: Sequence[np.ndarray], most: int) -> GridBatch | None:
     if sparse.issparse(sets[0].x) or len(sets[0].y) <= 2 * most:
         return None
     if len(np.unique(sets[0].x[: 2 * most], axis=0)) > most:
@@ -103,4 +103,4 @@ def _distinct_rows(sets: Sequence[TrainingSet], weights: Sequence[np.ndarray], m
     listed = np.repeat(np.arange(len(first)), 1 + alone)
     distinct = TrainingSet(x[first], y[first], z[first], 0, None if other is None else other[first])
     shares = [count / (1 + alone) for count in counts]
-    return _step([distinct] * len(sets), shares, np.tile(listed, (len(sets), 1)))
+    return _batch([distinct] * len(sets), shares, np.tile(listed, (len(sets), 1)))

@@ -5,21 +5,43 @@ would alone. Within a seed the models share their starting point and their batch
 """
 
 import math
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-from cfinv.errors import CfinvError
 from cfinv.progress import progress
 from estimators.mitigation.methods import Batch, Method
+from estimators.sweeps.runs import Run, Trained
 from estimators.tabular.batches import TrainingSet, steps
 from estimators.tabular.networks import Fitted, Network, forward
 
 Setting = tuple[Method, float]
+
+HONOURED = ("row_weights", "objective")  # and "needs_pairs", where the training sets have counterfactuals
+
+
+def train_runs(
+    runs: Sequence[Run],
+    methods: Mapping[str, Method],
+    sets: Sequence[TrainingSet],
+    network: Network,
+    labels: int | None,
+    inputs: Mapping[str, Any],
+) -> Iterator[Trained]:
+    """Each run on the set of its seed, with its predictions on ``inputs``. They share the time equally."""
+    settings = list(dict.fromkeys((run.method, run.strength) for run in runs))
+    start = time.perf_counter()
+    grid = fit_grid(sets, [(methods[name], strength) for name, strength in settings], network, labels)
+    seconds = (time.perf_counter() - start) / len(settings) / len(sets)
+    for run in progress(runs, "scoring"):
+        fit = grid[settings.index((run.method, run.strength))][run.seed]
+        yield Trained(run, {name: fit(x) for name, x in inputs.items()}, fit.train_rows, seconds)
 
 
 def fit_grid(
@@ -29,8 +51,6 @@ def fit_grid(
     levels = 0 if sets[0].z.dtype.kind == "f" else max(int(rows.z.max()) for rows in sets) + 1
     methods, sizes, objectives = [], [], []  # neighbouring settings of one method are scored in one call
     for method, group in groupby(settings, key=lambda setting: setting[0]):
-        if method.needs_hidden:
-            raise CfinvError(f"the method {method.name!r} needs the hidden states of a transformer")
         strengths = torch.tensor([[float(strength)] for _, strength in group])
         methods.append(method)
         sizes.append(len(strengths))

@@ -1,7 +1,6 @@
 """A scikit-learn classifier and regressor that train with the penalty that the causal structure implies."""
 
 import warnings
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal, Self
@@ -17,14 +16,17 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cfinv.errors import CfinvError, unknown
+from cfinv.levels import Levels, check_same_rows, read_levels
 from cfinv.structure import Structure
-from estimators.kernel.inputs import check_rows, level_codes, measurements
-from estimators.mitigation.methods import METHODS, Conditional, Marginal, Method, Unpenalised, resolve
-from estimators.sweeps.choice import choose, named_rule
-from estimators.sweeps.metrics import COLLAPSED_BELOW, Rows, collapsed, comparable, signature_figures
-from estimators.sweeps.runs import BASELINE, plan
+from estimators.cells import comparable
+from estimators.kernel.inputs import check_rows, measurements
+from estimators.mitigation.methods import METHODS, Method, resolve
+from estimators.sweeps.choice import choose
+from estimators.sweeps.metrics import COLLAPSED_BELOW, Rows, collapsed, has_power, signature_metrics
+from estimators.sweeps.runner import SweepPlan
+from estimators.sweeps.runs import ERM, Run, Trained
 from estimators.tabular.batches import TrainingSet
-from estimators.tabular.grid import Setting, fit_grid
+from estimators.tabular.grid import HONOURED, fit_grid, train_runs
 from estimators.tabular.networks import Network
 
 _STRENGTHS = (2, 8, 32, 128, 512, 2048)
@@ -35,7 +37,7 @@ _MOST_VALIDATION_ROWS = 10_000
 _FEWEST_ROWS_TO_CHOOSE = 100
 
 
-class _Learner(BaseEstimator, ABC):
+class _Learner(BaseEstimator):
     __metadata_request__fit = {"z": True}  # noqa: RUF012
 
     def __init__(
@@ -46,6 +48,7 @@ class _Learner(BaseEstimator, ABC):
         strength: float | Sequence[float] | Literal["auto"] = "auto",
         rule: str = "signature",
         continuous_z: bool = False,
+        partial_z: bool = False,
         hidden: Sequence[int] = Network.hidden,
         steps: int | None = None,
         batch_size: int = Network.batch_size,
@@ -58,6 +61,7 @@ class _Learner(BaseEstimator, ABC):
         self.strength = strength
         self.rule = rule
         self.continuous_z = continuous_z
+        self.partial_z = partial_z
         self.hidden = hidden
         self.steps = steps
         self.batch_size = batch_size
@@ -75,28 +79,21 @@ class _Learner(BaseEstimator, ABC):
         network = Network(self.hidden, steps, self.batch_size, self.learning_rate, self.weight_decay)
         if self.steps is None:
             network = replace(network, steps=max(steps, _FEWEST_EPOCHS * len(y) // network.batch_size))
-        settings = self._settings(labels)
-        if z is None:
-            if settings[0][0].name != BASELINE:
-                warnings.warn(
-                    "fit got no z, so this model is not penalised; call fit(X, y, z=z)", stacklevel=3
-                )
-            settings, levels = [(Unpenalised(), 0.0)], np.full(len(y), -1)
-        else:
-            levels = self._levels(z, len(y))
-            if isinstance(settings[-1][0], Conditional) and not comparable(levels, y):
-                raise CfinvError(
-                    "no label has rows at two levels of z, so the penalty has nothing to compare"
-                )
+        planned = self._plan(labels)
+        if z is None and planned.methods.keys() != {ERM}:
+            warnings.warn("fit got no z, so this model is not penalised; call fit(X, y, z=z)", stacklevel=3)
+            planned = SweepPlan([Run(ERM, 0.0, 0)], METHODS, self.rule)
+        levels = np.full(len(y), -1) if z is None else self._levels(z, len(y))
+        signature = planned.methods[planned.runs[-1].method].signature
+        if signature and not comparable(signature, y=y, z=levels):
+            raise CfinvError("no label has rows at two levels of z, so the penalty has nothing to compare")
         self._scaler = (MaxAbsScaler() if sparse.issparse(x) else StandardScaler()).fit(x)
         seed = int(check_random_state(self.random_state).randint(2**31))
         rows = TrainingSet(self._scaler.transform(x), y, levels, seed)
         self.validation_: pd.DataFrame | None = None
-        method, self.strength_ = (
-            self._choose(rows, settings, network, labels) if settings[1:] else settings[0]
-        )
-        self.method_ = method.name
-        self._network = fit_grid([rows], [(method, self.strength_)], network, labels)[0][0]
+        run = self._choose(rows, planned, network, labels) if planned.runs[1:] else planned.runs[0]
+        self.method_, self.strength_ = run.method, run.strength
+        self._network = fit_grid([rows], [(planned.methods[run.method], run.strength)], network, labels)[0][0]
         outputs = self._network(rows.x)
         if not np.isfinite(outputs).all():
             raise CfinvError("training diverged; lower learning_rate or strength")
@@ -104,83 +101,65 @@ class _Learner(BaseEstimator, ABC):
             warnings.warn("the model collapsed to one label; try a lower strength", stacklevel=3)
         return self
 
-    def _settings(self, labels: int | None) -> list[Setting]:
+    def _plan(self, labels: int | None) -> SweepPlan:
         """The candidates; there is one unless a strength is to be chosen."""
         signature = Structure(self.structure).signature
-        (method,) = resolve(
-            [self.method or signature], {n: m for n, m in METHODS.items() if not m.needs_pairs}
+        (method,) = resolve([self.method or signature])
+        if isinstance(self.strength, str) and self.strength != "auto":
+            raise unknown("strength", self.strength, ["auto", "a number", "a list of numbers"])
+        trainer, honoured = type(self).__name__, list(HONOURED)
+        if labels is None or self.continuous_z:  # only a penalty does without (y, z) groups
+            trainer, honoured = f"{trainer} without discrete Y and Z", ["objective"] * bool(method.signature)
+            if self.rule != "signature":
+                raise CfinvError(f"the rule {self.rule!r} needs discrete Y and Z; use 'signature'")
+        uses_hsic = self.continuous_z or (labels is None and method.signature == "conditional")
+        planned = SweepPlan.checked(
+            [method],
+            None if isinstance(self.strength, str) else np.ravel(self.strength).tolist(),
+            1,
+            self.rule,
+            trainer=trainer,
+            honoured=honoured,
+            penalty_strengths=[strength * (_HSIC_BOOST if uses_hsic else 1) for strength in _STRENGTHS],
         )
-        named_rule(self.rule)
-        has_groups = labels is not None and not self.continuous_z
-        if not has_groups and not isinstance(method, Unpenalised | Marginal | Conditional):
-            raise CfinvError(f"the method {method.name!r} needs discrete Y and Z; use a penalty")
-        if not has_groups and self.rule != "signature":
-            raise CfinvError(f"the rule {self.rule!r} needs discrete Y and Z; use 'signature'")
-        if isinstance(self.strength, str):
-            if self.strength != "auto":
-                raise unknown("strength", self.strength, ["auto", "a number", "a list of numbers"])
-            runs = plan([method], self._default_strengths(method, labels))
-        else:
-            runs = plan([method], np.ravel(self.strength).tolist())
-        if len(runs) == 1 and self.rule != "signature":
+        if len(planned.runs) == 1 and self.rule != "signature":
             raise CfinvError(f"the rule {self.rule!r} would be ignored: there is no strength to choose")
-        return [(Unpenalised() if run.method == BASELINE else method, run.strength) for run in runs]
-
-    def _default_strengths(self, method: Method, labels: int | None) -> list[float] | None:
-        if not isinstance(method, Marginal | Conditional):
-            return None
-        uses_hsic = self.continuous_z or (labels is None and isinstance(method, Conditional))
-        return [strength * (_HSIC_BOOST if uses_hsic else 1) for strength in _STRENGTHS]
+        return planned
 
     def _levels(self, z: ArrayLike, rows: int) -> np.ndarray:
+        """Codes with -1 for unknown, or standardised measurements with NaN."""
+        check_rows("z", np.shape(z), (rows,))
+        if self.continuous_z and self.partial_z:
+            raise CfinvError("partial_z would be ignored: a continuous z is unknown only where it is NaN")
         if self.continuous_z:
             values, known = measurements(z, "z")
-        else:
-            known = (values := level_codes(z, "z", partial=True)) >= 0
-        check_rows("z", values.shape, (rows,))
-        found, levels = np.unique(values[known], return_inverse=True)
-        if len(found) < 2:
-            raise CfinvError("z needs two known values or more; negative codes, NaN and None are unknown")
-        if self.continuous_z:
-            return np.where(known, (values - found.mean()) / found.std(), np.nan)
-        values = np.full(rows, -1)
-        values[known] = levels
-        return values
+            if len(found := np.unique(values[known])) > 1:
+                return np.where(known, (values - found.mean()) / found.std(), np.nan)
+        elif len((levels := _noted(read_levels(z, "z", partial=self.partial_z))).names) > 1:
+            if len(levels.names) > 2 and any(number % 1 for number in levels.numbers or ()):
+                raise CfinvError("z is not made of whole numbers; for a measurement, pass continuous_z=True")
+            return levels.codes
+        raise CfinvError("z needs two known values or more")
 
-    def _choose(
-        self, rows: TrainingSet, settings: list[Setting], network: Network, labels: int | None
-    ) -> Setting:
+    def _choose(self, rows: TrainingSet, planned: SweepPlan, network: Network, labels: int | None) -> Run:
         """Train every candidate at once on most of the rows, and apply the rule to the rest."""
         if len(rows.y) < _FEWEST_ROWS_TO_CHOOSE:
-            raise CfinvError(
-                f"choosing a strength takes {_FEWEST_ROWS_TO_CHOOSE} rows; give strength a number"
-            )
+            raise CfinvError(f"choosing takes {_FEWEST_ROWS_TO_CHOOSE} rows; give strength a number")
         shuffled = np.random.default_rng(rows.seed).permutation(len(rows.y))
-        cut = min(round(_VALIDATION_SHARE * len(shuffled)), _MOST_VALIDATION_ROWS)
-        held, kept = (
-            TrainingSet(rows.x[i], rows.y[i], rows.z[i], rows.seed) for i in np.split(shuffled, [cut])
-        )
+        parts = np.split(shuffled, [min(round(_VALIDATION_SHARE * len(shuffled)), _MOST_VALIDATION_ROWS)])
+        held, kept = (TrainingSet(rows.x[part], rows.y[part], rows.z[part], rows.seed) for part in parts)
+        structure = Structure(self.structure)
+        trained = train_runs(planned.runs, planned.methods, [kept], network, labels, {"held": held.x})
         self.validation_ = pd.DataFrame(
-            {"method": method.name, "strength": strength, "seed": 0}
-            | self._validate(model(held.x), held, Structure(self.structure))
-            for (method, strength), (model,) in zip(
-                settings, fit_grid([kept], settings, network, labels), strict=True
-            )
+            vars(each.run) | _validated(each, held, structure) for each in trained
         )
-        chosen = choose(self.validation_, self.rule)
+        chosen = choose(self.validation_, self.rule, has_power(structure, y=held.y, z=held.z))
         if chosen is None:
-            raise CfinvError(
-                "at every strength the model gave one answer to nearly all rows; set a weaker one"
-            )
+            raise CfinvError("at every strength the model gave nearly all rows one answer; set a weaker one")
         if self.rule == "signature" and not self.validation_["signature_holds"].any():
-            warnings.warn(
-                "the signature holds at no strength; the nearest is used (see validation_)", stacklevel=4
-            )
-        return next(setting for setting in settings if setting[1] == chosen.strength)
-
-    @abstractmethod
-    def _validate(self, outputs: np.ndarray, held: TrainingSet, structure: Structure) -> dict[str, Any]:
-        """The figures that a rule chooses by."""
+            message = "the signature holds at no strength; the nearest is used (see validation_)"
+            warnings.warn(message, stacklevel=4)
+        return chosen
 
     def _outputs(self, x: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
@@ -190,35 +169,82 @@ class _Learner(BaseEstimator, ABC):
         return self._network(self._scaler.transform(rows))
 
 
+def _noted(levels: Levels) -> Levels:
+    """An estimator has no report, so it warns of the spellings that were merged."""
+    for note in levels.notes:
+        warnings.warn(note, stacklevel=2)
+    return levels
+
+
+def _validated(trained: Trained, held: TrainingSet, structure: Structure) -> dict[str, Any]:
+    """The metrics that a rule chooses by. A regression's accuracy is R²."""
+    outputs, y, z = trained.predictions["held"], held.y, held.z
+    if y.dtype.kind == "f":
+        accuracy = 1 - np.mean((outputs[:, 0] - y) ** 2) / y.var()
+        is_collapsed = not outputs.std() > COLLAPSED_BELOW
+    elif z.dtype.kind == "f":
+        accuracy, is_collapsed = np.mean(outputs.argmax(1) == y), collapsed(outputs, y)
+    else:
+        return Rows("held", y, z, partial_z=True).validation_metrics(trained.predictions, structure)
+    return {"accuracy": accuracy, "collapsed": is_collapsed} | signature_metrics(outputs, structure, y=y, z=z)
+
+
 class InvariantClassifier(ClassifierMixin, _Learner):
-    """A linear model or small network, trained towards the signature of counterfactual invariance to Z.
+    """An MMD-regularised classifier: a linear model or small network, trained not to lean on Z.
 
     Z is needed only in ``fit``, and is requested through metadata routing by default. The features are
-    standardised. The signature is necessary for invariance, and not sufficient.
+    standardised. The penalty aims at the signature of counterfactual invariance, which is necessary for
+    invariance and not sufficient.
 
     Args:
         structure: "anti-causal", "causal-confounded" or "causal-selected". It decides the penalty.
-        method: a name in ``METHODS`` or a ``Method``, in place of the penalty that the structure implies.
-        strength: a number; or a list, or "auto" for a default list, to choose from by ``rule`` on
+        method: A name in ``METHODS`` or a ``Method``, in place of the penalty that the structure implies.
+            Its hooks must be ``row_weights`` and ``objective``.
+        strength: A number; or a list, or "auto" for a default list, to choose from by ``rule`` on
             a held-out quarter of the rows. The model is then fitted on all of them.
         rule: "signature", "worst-group" or "balanced".
-        continuous_z: whether Z is a measurement, for which the penalty is HSIC.
-        hidden: the widths of the ReLU layers; () is logistic regression.
-        steps: of Adam. The default is 400, or three passes over the rows if that is more.
+        continuous_z: Whether Z is a measurement, for which the penalty is HSIC.
+        partial_z: Negative numbers in Z mean unknown. Otherwise they are levels.
+        hidden: The widths of the ReLU layers; () is logistic regression.
+        steps: Those of Adam. The default is 400, or three passes over the rows if that is more.
+        batch_size: The rows of each step.
+        learning_rate: The rate at the first step.
+        weight_decay: Adam's L2 penalty.
+        random_state: Decides the starting point, the batches and the held-out rows.
 
     Attributes:
-        method_, strength_: what was fitted.
-        validation_: the figures behind the choice, a row for each strength; None if there was no choice.
+        method_: The name of the method that was fitted.
+        strength_: Its strength.
+        validation_: The metrics behind the choice, a row for each strength; None if there was no choice.
+
+    References:
+        Veitch, D'Amour, Yadlowsky and Eisenstein (2021), Counterfactual invariance to spurious correlations.
     """
 
     def fit(self, X: ArrayLike, y: ArrayLike, z: ArrayLike | None = None) -> Self:
-        """Rows whose ``z`` is negative, NaN or None count in the task loss only."""
+        """Chooses a strength, if there is a choice, and trains.
+
+        Args:
+            X: The features, dense or sparse.
+            y: The labels.
+            z: The attribute, in any coding. Rows where it is None or NaN count in the task loss only.
+
+        Returns:
+            The estimator.
+        """
+        check_same_rows(X=X, y=y, z=z)
         x, target = validate_data(self, X, y, accept_sparse="csr", dtype=float)
         check_classification_targets(target)
-        self.classes_, labels = np.unique(target, return_inverse=True)
-        if len(self.classes_) < 2:
+        is_declared = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
+        levels = _noted(read_levels(y if is_declared else target, "y", is_label=True))
+        if not levels.known.all():
+            raise CfinvError(f"y holds {str(target[~levels.known][0])!r}, but every row needs a label")
+        if len(levels.names) < 2:
             raise CfinvError("y has only one class, so there is nothing to learn")
-        return self._fit(x, labels, z, len(self.classes_))
+        # scikit-learn wants the classes as they were given, and in numpy's order.
+        given = target[np.unique(levels.codes, return_index=True)[1]]
+        self.classes_, ranks = np.unique(given, return_inverse=True)
+        return self._fit(x, ranks[levels.codes], z, len(given))
 
     def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
         return self._outputs(X)
@@ -230,33 +256,30 @@ class InvariantClassifier(ClassifierMixin, _Learner):
         best = self._outputs(X).argmax(1)
         return self.classes_[best]
 
-    def _validate(self, outputs: np.ndarray, held: TrainingSet, structure: Structure) -> dict[str, Any]:
-        if self.continuous_z:
-            figures = {
-                "accuracy": np.mean(outputs.argmax(1) == held.y),
-                "collapsed": collapsed(outputs, held.y),
-            }
-            return figures | signature_figures(outputs, held.y, held.z, structure)
-        return Rows("held", held.y, held.z).validation_figures({"held": outputs}, structure)
-
 
 class InvariantRegressor(RegressorMixin, _Learner):
-    """``InvariantClassifier`` for a real-valued Y, with squared error on Y standardised.
+    """An MMD-regularised regressor: ``InvariantClassifier`` for a real-valued Y, with the same arguments.
 
-    The conditional penalty is then a conditional HSIC. The baselines need (y, z) groups, so ``method`` is
-    "none", "marginal" or "conditional". The column "accuracy" of ``validation_`` holds R².
+    The loss is the squared error on Y standardised, and the conditional penalty is a conditional HSIC. The
+    baselines need (y, z) groups, so ``method`` is "none" or a penalty. The column "accuracy" of
+    ``validation_`` holds R².
     """
 
     def fit(self, X: ArrayLike, y: ArrayLike, z: ArrayLike | None = None) -> Self:
-        """Rows whose ``z`` is negative, NaN or None count in the task loss only."""
+        """Chooses a strength, if there is a choice, and trains.
+
+        Args:
+            X: The features, dense or sparse.
+            y: The targets.
+            z: The attribute, in any coding. Rows where it is None or NaN count in the task loss only.
+
+        Returns:
+            The estimator.
+        """
+        check_same_rows(X=X, y=y, z=z)
         x, target = validate_data(self, X, y, accept_sparse="csr", dtype=float, y_numeric=True)
         self._centre, self._spread = target.mean(), target.std() or 1.0
         return self._fit(x, (target - self._centre) / self._spread, z, None)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         return self._outputs(X)[:, 0] * self._spread + self._centre
-
-    def _validate(self, outputs: np.ndarray, held: TrainingSet, structure: Structure) -> dict[str, Any]:
-        explained = 1 - np.mean((outputs[:, 0] - held.y) ** 2) / held.y.var()
-        figures = {"accuracy": explained, "collapsed": not outputs.std() > COLLAPSED_BELOW}
-        return figures | signature_figures(outputs, held.y, held.z, structure)

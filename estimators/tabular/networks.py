@@ -16,9 +16,17 @@ Layers = Sequence[tuple[Any, Any]]  # weights (..., outputs, inputs) and biases 
 
 @dataclass(frozen=True)
 class Network:
-    """A network's shape and its training: Adam, with a learning rate that falls to 0 along a cosine."""
+    """A small ReLU network, trained by Adam with a learning rate that falls to 0 along a cosine.
 
-    hidden: Sequence[int] = (16,)  # the layers' widths; none gives a linear model
+    Attributes:
+        hidden: The layers' widths. None at all gives a linear model.
+        steps: How many steps it trains for.
+        batch_size: The rows of each step.
+        learning_rate: The rate at the first step.
+        weight_decay: Adam's L2 penalty.
+    """
+
+    hidden: Sequence[int] = (16,)
     steps: int = 400
     batch_size: int = 512
     learning_rate: float = 0.03
@@ -32,7 +40,7 @@ class Network:
             raise CfinvError(f"learning_rate must be positive, and weight_decay 0 or more: {self}")
 
     def initial(self, inputs: int, outputs: int, seed: int) -> Layers:
-        """Uniform in +-1/sqrt(fan-in), as torch's linear layers are."""
+        # Uniform in +-1/sqrt(fan-in), as torch's linear layers are.
         random = np.random.default_rng(seed)
         return [
             (random.uniform(-1, 1, (after, before)) / math.sqrt(before), np.zeros((after, 1)))

@@ -12,14 +12,14 @@ import torch
 from cfinv.errors import CfinvError
 from textexp.backends.models import TextModel, load_parts, position_limit
 from textexp.training.recipe import Recipe
-from textexp.training.task import Task
+from textexp.training.task import Split
 
 _CLASSIFIER = "AutoModelForSequenceClassification"
 _ROWS_TO_MATCH_LABELS = 1000
 
 
 @dataclass(frozen=True, eq=False)
-class Start:
+class Checkpoint:
     """``model`` has the task's labels. Its ``untrained`` weights are drawn anew for each seed."""
 
     model: TextModel
@@ -27,11 +27,11 @@ class Start:
     note: str | None = None
 
     @classmethod
-    def load(cls, recipe: Recipe, task: Task) -> Self:
+    def load(cls, recipe: Recipe, labels: Sequence[str], train: Split) -> Self:
         """A fine-tuned classifier keeps its head, with its outputs put in the task's order."""
         names = {
-            "id2label": dict(enumerate(task.labels)),
-            "label2id": {name: code for code, name in enumerate(task.labels)},
+            "id2label": dict(enumerate(labels)),
+            "label2id": {name: code for code, name in enumerate(labels)},
         }
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
@@ -54,16 +54,16 @@ class Start:
         if missing:
             return cls(start, untrained)
         tuned = TextModel(given, tokenizer, max_length)
-        order = _matching_outputs(tuned, task)
+        order = _matching_outputs(tuned, labels, train)
         if order is None:
-            counts = f"{len(tuned.labels)} outputs for {len(task.labels)} labels"
+            counts = f"{len(tuned.labels)} outputs for {len(labels)} labels"
             return cls(
                 start, untrained, f"The starting model has {counts}, so its last linear map is trained anew."
             )
         old, new = tuned.network.last_linear(), start.network.last_linear()
         new.load_state_dict({name: values[order] for name, values in old.state_dict().items()})
         pairs = ", ".join(
-            f"{tuned.labels[output]} as {name}" for output, name in zip(order, task.labels, strict=True)
+            f"{tuned.labels[output]} as {name}" for output, name in zip(order, labels, strict=True)
         )
         return cls(start, (), f"The starting model keeps its head, and reads {pairs}.")
 
@@ -84,16 +84,16 @@ class Start:
         return digest.hexdigest()
 
 
-def _matching_outputs(tuned: TextModel, task: Task) -> Any:
+def _matching_outputs(tuned: TextModel, labels: Sequence[str], train: Split) -> Any:
     """The output of ``tuned`` for each label: by name, or else as best fits the training rows."""
     from scipy.optimize import linear_sum_assignment
 
     by_name = {name.casefold(): output for output, name in enumerate(tuned.labels)}
-    if all(name.casefold() in by_name for name in task.labels):
-        return [by_name[name.casefold()] for name in task.labels]
-    if len(tuned.labels) != len(task.labels):
+    if all(name.casefold() in by_name for name in labels):
+        return [by_name[name.casefold()] for name in labels]
+    if len(tuned.labels) != len(labels):
         return None
-    rows = np.random.default_rng(0).permutation(len(task.train.y))[:_ROWS_TO_MATCH_LABELS]
-    fit = np.zeros((len(task.labels),) * 2)
-    np.add.at(fit, task.train.y[rows], tuned.log_probabilities([task.train.texts[row] for row in rows]))
+    rows = np.random.default_rng(0).permutation(len(train.y))[:_ROWS_TO_MATCH_LABELS]
+    fit = np.zeros((len(labels),) * 2)
+    np.add.at(fit, train.y[rows], tuned.log_probabilities([train.texts[row] for row in rows]))
     return linear_sum_assignment(fit, maximize=True)[1].tolist()

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from cfinv.errors import CfinvError
-from cfinv.structure import Structure
 from estimators.mitigation.erasure import Eraser, inlp, leace
 from estimators.mitigation.methods import METHODS, Method
 from estimators.mitigation.screening import ScreenedConditional, ScreenedMarginal
@@ -20,7 +19,14 @@ _NEVER = -100.0  # the logit of a label that no training row has
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """The rows that a run trains on. ``tokens`` can stand for texts in any call of a ``TextModel``."""
+    """The rows that a run trains on, as the hooks ``before`` and ``after`` get them.
+
+    Attributes:
+        tokens: They can stand for texts in any call of a ``TextModel``.
+        y: The label codes.
+        z: The level codes, negative where Z is unknown.
+        weights: The method's row weights.
+    """
 
     tokens: Tokens
     y: np.ndarray
@@ -30,13 +36,7 @@ class Examples:
 
 @dataclass(frozen=True)
 class TextMethod(Method):
-    """A method that may also change the model in place. What it leaves at the end must be a stock model."""
-
-    def before(self, model: TextModel, train: Examples) -> None:
-        """Called before the first step. Parameters that it freezes are not trained."""
-
-    def after(self, model: TextModel, train: Examples) -> None:
-        """Called after the last step."""
+    """A ``Method`` whose hooks ``before`` and ``after`` edit a ``TextModel`` in place."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def _softmax_regression(x: np.ndarray, y: np.ndarray, labels: int) -> tuple[np.n
 
 @dataclass(frozen=True)
 class Leace(_Erasing):
-    """Gives every level of Z the same mean features, and so the same mean logits."""
+    """LEACE concept erasure: every level of Z gets the same mean features, and so the same mean logits."""
 
     name = "leace"
 
@@ -93,7 +93,7 @@ class ConditionalLeace(_Erasing):
 
 @dataclass(frozen=True)
 class Inlp(_Erasing):
-    """Projects out directions until a linear probe for Z is at chance."""
+    """Iterative nullspace projection: removes directions until a linear probe for Z is at chance."""
 
     name = "inlp"
 
@@ -103,4 +103,3 @@ class Inlp(_Erasing):
 
 _TEXT_ONLY = (ScreenedMarginal, ScreenedConditional, Leace, ConditionalLeace, Inlp)
 TEXT_METHODS: Mapping[str, Method] = {**METHODS, **{kind.name: kind() for kind in _TEXT_ONLY}}
-DEFAULT_METHODS = {structure: (f"screened-{structure.signature}",) for structure in Structure}

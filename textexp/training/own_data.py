@@ -10,7 +10,8 @@ import numpy as np
 
 from cfinv.errors import CfinvError
 from cfinv.structure import Structure
-from estimators.sweeps.runs import BASELINE
+from estimators.cells import comparable
+from estimators.sweeps.runs import ERM
 from textexp.training.reading import Columns, read_task
 from textexp.training.recipe import PAPER_STRENGTHS, Recipe, preset_recipe
 from textexp.training.result import TextSweep
@@ -66,15 +67,15 @@ def train(
         )
 
     from estimators.mitigation.methods import resolve
-    from textexp.training.methods import DEFAULT_METHODS, TEXT_METHODS
+    from textexp.training.methods import TEXT_METHODS
     from textexp.training.sweeping import text_sweep
 
-    wanted = resolve(DEFAULT_METHODS[task.structure] if methods is None else methods, TEXT_METHODS)
+    wanted = resolve(f"screened-{task.structure.signature}" if methods is None else methods, TEXT_METHODS)
     notes += _idle_penalties(task, chosen_recipe, wanted)
     return text_sweep(
         task,
         chosen_recipe,
-        [BASELINE, *(method for method in wanted if method.name != BASELINE)],
+        [ERM, *(method for method in wanted if method.name != ERM)],
         strengths,
         seeds,
         out=out,
@@ -90,18 +91,16 @@ def train(
 
 def _idle_penalties(task: Task, recipe: Recipe, methods: "Sequence[Method]") -> Iterator[str]:
     """Counts the batches of one epoch in which a penalty has no two cells to compare."""
-    from estimators.mitigation.methods import Conditional, Marginal
-    from estimators.sweeps.metrics import comparable
     from textexp.training.loop.batches import Batches
 
     y, z = task.train.y, task.train.z
     for method in methods:
-        if not isinstance(method, Conditional | Marginal):
+        if not method.signature:
             continue
         batches = Batches(y, z, recipe, seed=0)
-        idle = sum(not comparable(z[rows], y[rows] if method.given_label else None) for rows in batches)
+        idle = sum(not comparable(method.signature, y=y[rows], z=z[rows]) for rows in batches)
         cause = f"a batch of {batches.size} rows lacks two rows at each of two levels of Z"
-        cause += " within a label" if method.given_label else ""
+        cause += " within a label" if method.signature == "conditional" else ""
         if idle == len(batches):
             raise CfinvError(f"the penalty of {method.name} would never act: {cause}; raise --batch-size")
         if idle:

@@ -11,7 +11,8 @@ from cfinv import columns
 from cfinv.errors import CfinvError, LimitError
 from cfinv.io.tables import read_table
 from cfinv.structure import Structure
-from estimators.sweeps.metrics import ROWS_FOR_POWER, labels_compared
+from estimators.cells import comparable, labels_compared
+from estimators.sweeps.metrics import ROWS_FOR_POWER, has_power
 from textexp.backends.tokens import Text
 from textexp.corpora.splits import PARTS, fingerprints, split
 from textexp.training.task import Split, Task
@@ -87,12 +88,12 @@ def read_task(data: Any, names: Columns, structure: Structure | str) -> tuple[Ta
             )
         counterfactuals = None if edits is None else [edits[row] for row in own]
         splits.append(
-            Split([texts[row] for row in own], y.codes[own], z.codes[own], counterfactuals, rows[own])
+            Split([texts[row] for row in own], y.codes[own], z.codes[own], counterfactuals, rows[own], True)
         )
     train, validation, test = splits
     task = Task(y.names, structure, train, validation, test)
     uncompared = (
-        len(y.names) - labels_compared(train.y, train.z) if structure.signature == "conditional" else 0
+        len(y.names) - labels_compared(y=train.y, z=train.z) if structure.signature == "conditional" else 0
     )
     if uncompared == len(y.names):
         raise CfinvError(
@@ -190,14 +191,13 @@ def _check_levels(y: columns.Levels, z: columns.Levels) -> None:
 
 def _validation_notes(rows: Split, structure: Structure, name: str) -> list[str]:
     """Refuses validation rows that no model could be chosen on, which would show only after training."""
-    is_conditional = structure.signature == "conditional"
-    strata, where = (rows.y, " within a label") if is_conditional else (np.zeros_like(rows.y), "")
-    if not labels_compared(strata, rows.z):
+    where = " within a label" if structure.signature == "conditional" else ""
+    if not comparable(structure.signature, y=rows.y, z=rows.z):
         raise CfinvError(
             f"the {len(rows.y):,} validation rows lack two rows at each of two levels of {name}{where}, so "
             "no model could be chosen; add rows, or give validation more of them with --split"
         )
-    if labels_compared(strata, rows.z, ROWS_FOR_POWER):
+    if has_power(structure, y=rows.y, z=rows.z):
         return []
     return [
         f"Validation lacks {ROWS_FOR_POWER} rows at each of two levels of {name}{where}, so a model that "
@@ -208,9 +208,11 @@ def _validation_notes(rows: Split, structure: Structure, name: str) -> list[str]
 
 def _drawn_parts(keys: Sequence[str], strata: np.ndarray, z: np.ndarray) -> np.ndarray:
     """The first split in which training and validation can compare levels of Z; a small file's may not."""
-    for seed in range(_MOST_DRAWS if labels_compared(strata, z, 4) else 1):
+    for seed in range(_MOST_DRAWS if labels_compared(y=strata, z=z, rows=4) else 1):
         parts = split(keys, _SHARES, seed)
-        if all(labels_compared(strata[parts == part], z[parts == part]) for part in ("train", "validation")):
+        if all(
+            labels_compared(y=strata[parts == part], z=z[parts == part]) for part in ("train", "validation")
+        ):
             break
     return parts
 

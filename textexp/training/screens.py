@@ -8,7 +8,7 @@ import regex
 from sklearn.feature_extraction.text import CountVectorizer
 
 from cfinv.errors import CfinvError
-from estimators.mitigation.screening import Screening
+from estimators.mitigation.methods import Method
 from textexp.backends.tokens import Text
 
 # A word is a run of letters and digits, or a run of punctuation such as "!!".
@@ -20,7 +20,7 @@ def _words(text: Text) -> list[str]:
     return _WORD.findall((text if isinstance(text, str) else " ".join(text)).lower())
 
 
-def giveaway_words(method: Screening, texts: Sequence[Text], y: np.ndarray, z: np.ndarray) -> list[str]:
+def shortcut_words(method: Method, texts: Sequence[Text], *, y: np.ndarray, z: np.ndarray) -> list[str]:
     """The words of the training texts that ``method`` removes, in lower case and the commonest first."""
     counter = CountVectorizer(analyzer=_words, binary=True)
     present = counter.fit_transform(texts)

@@ -2,22 +2,30 @@
 
 import hashlib
 import json
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from cfinv.errors import CfinvError
+from cfinv.levels import check_same_rows
 from cfinv.structure import Structure
-from estimators.sweeps.metrics import Evaluation, Rows
+from estimators.sweeps.metrics import Evaluation, Rows, integer_codes
 from textexp.backends.tokens import Text
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Texts with integer codes for Y and Z; a negative Z is unknown.
+    """One part of a data set: texts with integer codes for Y and Z.
 
-    A row whose counterfactual equals its text counts as unedited. ``rows`` numbers the rows in their source.
+    Attributes:
+        texts: Texts, or pairs of texts.
+        y: Each row's label, as its place among the task's labels.
+        z: Each row's level, as a code from 0.
+        counterfactuals: Each text with Z changed. One that equals its text counts as unedited.
+        rows: The rows' numbers in their source.
+        partial_z: A negative ``z`` means unknown. Otherwise it is refused.
     """
 
     texts: Sequence[Text]
@@ -25,20 +33,16 @@ class Split:
     z: np.ndarray
     counterfactuals: Sequence[Text] | None = None
     rows: np.ndarray | None = None
+    partial_z: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("y", "z"):
-            codes = np.asarray(getattr(self, name))
-            if codes.ndim != 1 or not len(codes) or codes.dtype.kind not in "biu":
-                raise CfinvError(f"{name} must hold an integer code for each of one row or more")
-            object.__setattr__(self, name, codes.astype(np.int64))
-        for name in ("texts", "z", "counterfactuals", "rows"):
-            column = getattr(self, name)
-            if column is not None and len(column) != len(self.y):
-                raise CfinvError(f"a split has {len(self.y)} labels, but {name} has length {len(column)}")
-        object.__setattr__(self, "texts", list(self.texts))
-        if self.counterfactuals is not None:
-            object.__setattr__(self, "counterfactuals", list(self.counterfactuals))
+        check_same_rows(**vars(self))
+        vars(self).update(integer_codes(y=self.y, z=self.z, partial_z=self.partial_z))
+        for name in ("texts", "counterfactuals", "rows"):
+            if (column := getattr(self, name)) is not None:
+                vars(self)[name] = np.asarray(column) if name == "rows" else list(column)
+                if len(column) != len(self.y):
+                    raise CfinvError(f"a split has {len(self.y)} labels, but {name} has length {len(column)}")
 
     def fingerprint(self) -> str:
         content = json.dumps([self.texts, self.y.tolist(), self.z.tolist(), self.counterfactuals])
@@ -47,9 +51,16 @@ class Split:
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """Models learn from ``train``, are chosen on ``validation`` and are reported on the rest.
+    """A text classification task, with its splits and its causal structure.
 
-    ``domains`` are test domains that are causally compatible with training, and ``other_shifts`` are not.
+    Attributes:
+        labels: The name of each code of Y.
+        structure: How the label, the text and Z are related.
+        train: What models learn from.
+        validation: What they are chosen on.
+        test: What they are reported on.
+        domains: Further test domains, which are causally compatible with training.
+        other_shifts: Those that are not.
     """
 
     labels: Sequence[str]
@@ -66,7 +77,7 @@ class Task:
         if len(set(self.labels)) < max(2, len(self.labels)):
             raise CfinvError(f"a task needs two or more distinct label names, got {list(self.labels)}")
         for name, split in self.splits().items():
-            if split.y.min() < 0 or split.y.max() >= len(self.labels):
+            if split.y.max() >= len(self.labels):
                 raise CfinvError(f"the {name} split has a label code outside 0 to {len(self.labels) - 1}")
         if len(np.unique(self.train.z[self.train.z >= 0])) < 2:
             raise CfinvError("Z must take two known values or more among the training rows")
@@ -91,14 +102,12 @@ class Task:
         return texts if pairs is None else texts | {"counterfactual": pairs}
 
     def evaluation(self) -> Evaluation:
-        rows = {name: Rows(name, split.y, split.z) for name, split in self.held_out().items()}
+        rows = {name: Rows(name, split.y, split.z, partial_z=True) for name, split in self.held_out().items()}
         pairs = self.test.counterfactuals
         return Evaluation(
             rows["validation"],
             rows["test"],
             {str(name): rows[f"domain {name}"] for name in self.domains},
             {str(name): rows[f"shift {name}"] for name in self.other_shifts},
-            None
-            if pairs is None
-            else np.array([a != b for a, b in zip(self.test.texts, pairs, strict=True)]),
+            None if pairs is None else np.array(list(map(operator.ne, self.test.texts, pairs))),
         )

@@ -1,5 +1,6 @@
 import dataclasses
 import json
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -49,24 +50,27 @@ def sweep(runs):
     return Sweep.collect(reversed(runs), EVALUATION, "anti-causal", title="$5 <b>")
 
 
-def test_figures_by_hand():
+def test_metrics_by_hand():
     y, z = np.array([0, 0, 1, 1, 1]), np.array([0, 1, 0, 0, -1])
     before, after = np.array([0.1, 0.6, 0.7, 0.4, 0.2]), np.array([0.6, 0.7, 0.7, 0.9, 0.9])
     predictions = {k: np.log([1 - p, p]).T for k, p in {"test": before, "counterfactual": after}.items()}
-    rows = Rows("test", y, z)
-    domains = {"some": Rows("test", y[:3], z[:3], np.arange(3)), "weighted": Rows("test", y, z, None, y + 1)}
-    evaluation = Evaluation(rows, rows, domains, {"other": Rows("test", 1 - y, z)}, np.arange(5) < 4)
-    figures = evaluation.test_figures(predictions)
-    assert figures["accuracy_by_domain"] == pytest.approx({"some": 2 / 3, "weighted": 3 / 8})
-    assert figures["accuracy_by_other_shift"] == pytest.approx({"other": 3 / 5})
+    with pytest.raises(CfinvError, match="partial_z=True"):
+        Rows("test", y, z)
+    part = partial(Rows, "test", partial_z=True)
+    rows = part(y, z)
+    domains = {"some": part(y[:3], z[:3], np.arange(3)), "weighted": part(y, z, None, y + 1)}
+    evaluation = Evaluation(rows, rows, domains, {"other": part(1 - y, z)}, np.arange(5) < 4)
+    metrics = evaluation.test_metrics(predictions)
+    assert metrics["accuracy_by_domain"] == pytest.approx({"some": 2 / 3, "weighted": 3 / 8})
+    assert metrics["accuracy_by_other_shift"] == pytest.approx({"other": 3 / 5})
     expected = {"accuracy": 2 / 5, "worst_group_accuracy": 0, "worst_domain_accuracy": 3 / 8}
     expected |= {"flip_rate": 2 / 5, "mean_probability_change": 1.1 / 5, "edited_share": 4 / 5}
-    assert {name: figures[name] for name in expected} == pytest.approx(expected)
+    assert {name: metrics[name] for name in expected} == pytest.approx(expected)
 
 
 def test_a_stress_test_that_edits_nothing_is_an_error(runs):
     with pytest.raises(CfinvError, match="no test row differs"):
-        dataclasses.replace(EVALUATION, edited=np.zeros(1500, bool)).test_figures(runs[0].predictions)
+        dataclasses.replace(EVALUATION, edited=np.zeros(1500, bool)).test_metrics(runs[0].predictions)
 
 
 def test_the_most_accurate_model_whose_signature_holds_is_chosen(sweep):
@@ -166,8 +170,8 @@ def test_bad_plans(method, strengths, seeds):
 def test_a_distribution_counts_its_cells_of_one_unit():
     y, z = np.array([0, 0, 1, 1, 1]), np.array([0, 1, 0, 1, 1])
     outputs = np.array([[0, -1], [0, -4], [-2, 0], [-7, 0], [-7, 0]])
-    figures = Rows("test", y, z, weights=np.full(5, 0.2), exact=True).figures({"test": outputs})
-    assert figures["mmd2_conditional"] == pytest.approx(4 - 2 * np.exp(-9 / 200) - 2 * np.exp(-25 / 200))
+    metrics = Rows("test", y, z, weights=np.full(5, 0.2), exact=True).metrics({"test": outputs})
+    assert metrics["mmd2_conditional"] == pytest.approx(4 - 2 * np.exp(-9 / 200) - 2 * np.exp(-25 / 200))
 
 
 def test_too_few_rows_to_see_dependence_do_not_acquit_the_unpenalised_model():

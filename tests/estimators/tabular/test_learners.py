@@ -125,13 +125,14 @@ def test_fitting_without_z_says_so():
     ("options", "z", "message"),
     [
         ({"structure": "causal"}, Z, "unknown structure"),
-        ({"method": "pairing"}, Z, "unknown method"),
+        ({"method": "pairing"}, Z, "needs_pairs"),
         ({"method": "reweighting", "strength": 2}, Z, "ignored"),
         ({"strength": 2, "rule": "balanced"}, Z, "ignored"),
         ({"method": "reweighting", "continuous_z": True}, Z, "discrete"),
         ({"hidden": 16}, Z, "hidden"),
         ({}, Z[:10], "one entry for each row"),
-        ({}, 2 * Z - 1, "two known values"),
+        ({"partial_z": True}, 2 * Z - 1, "two known values"),
+        ({}, X[:, 0], "continuous_z=True"),
         ({}, Y, "nothing to compare"),
     ],
 )

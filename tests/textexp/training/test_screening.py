@@ -4,7 +4,7 @@ from scipy import stats
 
 from cfinv.errors import CfinvError
 from estimators.mitigation.screening import ScreenedConditional, ScreenedMarginal, giveaways
-from textexp.training.screens import giveaway_words, without_words
+from textexp.training.screens import shortcut_words, without_words
 
 
 def associated(n, seed=0):
@@ -48,10 +48,11 @@ def test_longer_texts_do_not_make_every_word_a_giveaway():
     assert np.flatnonzero(giveaways(features, z)).tolist() == [0]
 
 
-def test_unknown_z_is_no_level_and_many_levels_work():
+def test_a_negative_z_is_a_level_unless_it_is_said_to_be_unknown():
     z = np.repeat([-1, 0, 1, 2], 200)
     features = np.stack([z < 0, z == 2, np.ones(800)], axis=1)
-    assert giveaways(features, z).tolist() == [False, True, False]
+    assert giveaways(features, z, partial_z=True).tolist() == [False, True, False]
+    assert giveaways(features, z).tolist() == [True, True, False]
     with pytest.raises(CfinvError, match="800 rows"):
         giveaways(features, z[1:])
 
@@ -77,7 +78,7 @@ def test_markers_of_any_make_vanish_from_a_reloaded_tokenizer(marking, tokenizer
 
     y, z, _ = associated(1000)
     plain = [f"this fit is {('poor', 'good')[label]} on day {row % 7}" for row, label in enumerate(y)]
-    words = giveaway_words(ScreenedConditional(), list(map(MARKINGS[marking], plain, z)), y, z)
+    words = shortcut_words(ScreenedConditional(), list(map(MARKINGS[marking], plain, z)), y=y, z=z)
     without_words(tokenizer, words).save_pretrained(tmp_path)
     screened = AutoTokenizer.from_pretrained(tmp_path)
     pair = [MARKINGS[marking](plain[0], level) for level in (0, 1)]

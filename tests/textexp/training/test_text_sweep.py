@@ -10,7 +10,7 @@ from estimators.mitigation.methods import METHODS, Conditional
 from estimators.sweeps.folder import RunFolder
 from estimators.sweeps.runs import Run
 from textexp.backends.models import TextModel
-from textexp.training.checkpoint import Start
+from textexp.training.checkpoint import Checkpoint
 from textexp.training.loop.fitting import Fitter
 from textexp.training.loop.processes import Processes
 from textexp.training.methods import TEXT_METHODS, TextMethod
@@ -24,8 +24,13 @@ ALONE = Processes(torch.device("cpu"))
 
 def fit(task, recipe, method="none", strength=0.0, seed=0):
     method = TEXT_METHODS.get(method, method)
-    fitter = Fitter.prepare(task, recipe, Start.load(recipe, task), {method.name: method})
+    methods, scored = {method.name: method}, task.scored_texts()
+    fitter = Fitter(load(recipe, task), recipe, methods, task.train, task.validation, scored)
     return fitter.run(Run(method.name, strength, seed), ALONE)
+
+
+def load(recipe, task):
+    return Checkpoint.load(recipe, task.labels, task.train)
 
 
 def snapshot(folder):
@@ -49,17 +54,15 @@ def snapshot(folder):
 )
 def test_each_method_that_suits_the_structure_removes_the_reliance_on_z(method, strength, task, recipe):
     assert METHODS.keys() <= TEXT_METHODS.keys()
-    figures = task.evaluation().test_figures(
-        fit(task, replace(recipe, epochs=32 if method == "subsampling" else 8), method, strength)[
-            0
-        ].predictions
+    metrics = task.evaluation().test_metrics(
+        fit(task, replace(recipe, epochs=32 if method == "subsampling" else 8), method, strength).predictions
     )
     assert (
-        figures["mean_probability_change"] > 0.4
+        metrics["mean_probability_change"] > 0.4
         if method == "none"
-        else figures["mean_probability_change"] < 0.25
+        else metrics["mean_probability_change"] < 0.25
     )
-    assert figures["accuracy"] > 0.65
+    assert metrics["accuracy"] > 0.65
 
 
 @pytest.mark.parametrize(
@@ -67,7 +70,7 @@ def test_each_method_that_suits_the_structure_removes_the_reliance_on_z(method, 
 )
 def test_erasure_is_folded_into_the_head(method, labels, task, recipe):
     def gap(method):
-        logits = fit(task, recipe, method)[1].output(task.train.texts, "logits")
+        logits = fit(task, recipe, method).model.output(task.train.texts, "logits")
         means = [logits[(task.train.z == z) & np.isin(task.train.y, labels)].mean(0) for z in (0, 1)]
         return np.abs(means[0] - means[1]).max()
 
@@ -91,10 +94,10 @@ def test_a_method_gets_hidden_states_and_may_edit_the_weights(task, recipe):
         def before(self, model, train):
             model.model.base_model.requires_grad_(False)
 
-    model = fit(task, replace(recipe, epochs=1), Probe())[1]
+    model = fit(task, replace(recipe, epochs=1), Probe()).model
     assert shapes == {"first": (125, 1, 16), "mean": (125, 1, 16), "features": (125, 16)}
     torch.testing.assert_close(
-        model.model.bert.state_dict(), Start.load(recipe, task).model.model.bert.state_dict()
+        model.model.bert.state_dict(), load(recipe, task).model.model.bert.state_dict()
     )
 
 
@@ -103,10 +106,8 @@ def test_early_stopping_keeps_the_best_epoch(task, recipe):
     held_out = task.validation
     task = replace(task, validation=Split(held_out.texts, 1 - held_out.y, held_out.z))
     recipe = replace(recipe, schedule="constant", learning_rate=0.01)
-    stopped = fit(task, replace(recipe, epochs=50, patience=2))[0].predictions["test"]
-    np.testing.assert_allclose(
-        stopped, fit(task, replace(recipe, epochs=1))[0].predictions["test"], atol=1e-5
-    )
+    stopped = fit(task, replace(recipe, epochs=50, patience=2)).predictions["test"]
+    np.testing.assert_allclose(stopped, fit(task, replace(recipe, epochs=1)).predictions["test"], atol=1e-5)
 
 
 def test_the_papers_preset_is_appendix_b():
@@ -129,21 +130,21 @@ def test_a_bad_recipe_is_refused(field):
 )
 def test_a_fine_tuned_model_keeps_its_head(names, order, task, recipe, tmp_path):
     """Its outputs are found by name, or else by what they predict."""
-    model = fit(task, recipe)[1]
+    model = fit(task, recipe).model
     expected = model.output(task.test.texts, "logits")
     head, shuffled = model.model.classifier, torch.nn.Linear(16, len(names))
     shuffled.weight.data[order], shuffled.bias.data[order] = head.weight.data, head.bias.data
     model.model.classifier = shuffled
     model.model.config.id2label = dict(enumerate(names))
     model.save(tmp_path)
-    kept = Start.load(replace(recipe, model=tmp_path), task).copy(3, ALONE.device)
+    kept = load(replace(recipe, model=tmp_path), task).copy(3, ALONE.device)
     assert kept.labels == ("sad", "glad")
     np.testing.assert_allclose(kept.output(task.test.texts, "logits"), expected, atol=1e-6)
 
 
-def test_a_fine_tuned_models_own_figures_are_reported(task, recipe, tmp_path):
-    trained, model = fit(task, recipe)
-    model.save(tmp_path)
+def test_a_fine_tuned_models_own_metrics_are_reported(task, recipe, tmp_path):
+    trained = fit(task, recipe)
+    trained.model.save(tmp_path)
     sweep = text_sweep(task, replace(recipe, model=tmp_path, epochs=1), ["reweighting"])
     accuracy = np.mean(trained.predictions["test"].argmax(1) == task.test.y)
     assert sweep.references["starting model"]["accuracy"] == accuracy
@@ -248,6 +249,6 @@ def test_a_folder_has_one_writer(tmp_path):
 
 def test_the_default_length_shrinks_to_the_models_positions(task, recipe, toy_model, tokenizer, tmp_path):
     TextModel(toy_model(), tokenizer).save(tmp_path)
-    assert Start.load(replace(recipe, model=tmp_path), task).model.max_length == 64
+    assert load(replace(recipe, model=tmp_path), task).model.max_length == 64
     with pytest.raises(CfinvError, match="from 5 to 64"):
-        Start.load(replace(recipe, model=tmp_path, max_length=100), task)
+        load(replace(recipe, model=tmp_path, max_length=100), task)

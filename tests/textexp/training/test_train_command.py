@@ -4,7 +4,7 @@ import pytest
 import transformers
 
 from cfinv import CfinvError
-from estimators.sweeps.metrics import comparable
+from estimators.cells import comparable
 from textexp.training.own_data import train
 from textexp.training.reading import Columns, read_task
 
@@ -153,7 +153,7 @@ def test_validation_rows_too_few_to_choose_on_are_refused_before_training(review
 def test_a_small_file_is_split_so_that_a_model_can_be_chosen(start, reviews):
     """About 15 rows of each file have a Z that disagrees with the label, and validation gets 15% of them."""
     task, _ = read_task(reviews[start : start + 150], Columns("review", "y", "z"), "anti-causal")
-    assert comparable(task.validation.z, task.validation.y)
+    assert comparable("conditional", y=task.validation.y, z=task.validation.z)
 
 
 def test_a_batch_too_small_for_every_cell_trains_and_counts_the_skipped_penalties(

@@ -18,10 +18,7 @@ from cfinv.progress import progress
 from cfinv.report.results import Basis, Result, jsonable
 from cfinv.report.views import ReportTable
 from cfinv.stats import Estimate, mean
-from cfinv.structure import Structure
-from estimators.mitigation.methods import METHODS
 from estimators.sweeps.folder import RunFolder
-from estimators.sweeps.runs import BASELINE, Run
 from textexp.backends.models import TextModel
 from textexp.corpora.nli import letters, read_nli
 from textexp.corpora.sources import Paths, files
@@ -29,11 +26,9 @@ from textexp.corpora.splits import fingerprints, split
 from textexp.edits.features import overlap_share
 from textexp.edits.perturbations import exclaim
 from textexp.experiments.options import among, generated_rows
-from textexp.training.checkpoint import Start
-from textexp.training.loop.fitting import Fitter
+from textexp.training.loop.fitting import fine_tune
 from textexp.training.loop.processes import Processes
 from textexp.training.recipe import Recipe
-from textexp.training.task import Split, Task
 
 HIGH_OVERLAP, LOW_OVERLAP = 0.8, 0.2
 PUNCTUATION, OVERLAP = "!!", "overlap"
@@ -145,13 +140,9 @@ class Setting:
 
     def fine_tune(self, pairs: pd.DataFrame, labels: tuple[str, ...], seed: int) -> TextModel:
         y = pairs["label"].map(labels.index).to_numpy()
-        # Plain training reads neither Z nor the held-out rows, but a task must have them.
-        unused = Split(texts(pairs)[:1], y[:1], y[:1])
-        task = Task(labels, Structure.ANTI_CAUSAL, Split(texts(pairs), y, y), unused, unused)
-        fitter = Fitter.prepare(
-            task, self.recipe, Start.load(self.recipe, task), {BASELINE: METHODS[BASELINE]}
+        return fine_tune(
+            self.recipe, labels, texts(pairs), seed, Processes.join(self.options.get("device")), y=y
         )
-        return fitter.run(Run(BASELINE, 0, seed), Processes.join(self.options.get("device")))[1]
 
     def repeat(self, name: str, one_seed: Callable[[Self, int], list[dict[str, Any]]], study: type[S]) -> S:
         """Run each seed that the folder lacks, and write the table and the figure."""

@@ -1,11 +1,13 @@
 """Training and scoring one model of a sweep."""
 
 import math
+import platform
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from importlib.metadata import version
 from itertools import chain
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,22 +15,23 @@ from torch import Tensor
 
 from cfinv.errors import CfinvError
 from cfinv.progress import progress
-from estimators.mitigation.methods import Batch, Method
-from estimators.mitigation.screening import Screening
-from estimators.sweeps.runs import Run, Trained
+from estimators.mitigation.methods import METHODS, Batch, Method
+from estimators.sweeps.metrics import Predictions
+from estimators.sweeps.runs import ERM, Run, Trained
+from textexp.backends.devices import precision_on
 from textexp.backends.forward import Outputs
 from textexp.backends.micro_batches import sent
 from textexp.backends.models import TextModel
-from textexp.backends.tokens import Tokens
-from textexp.training.checkpoint import Start
+from textexp.backends.tokens import Text, Tokens
+from textexp.training.checkpoint import Checkpoint
 from textexp.training.loop.batches import Batches
 from textexp.training.loop.optimiser import ScheduledOptimiser
 from textexp.training.loop.processes import Processes
 from textexp.training.loop.vocabulary import used_rows_only
-from textexp.training.methods import Examples, TextMethod
+from textexp.training.methods import Examples
 from textexp.training.recipe import Recipe
-from textexp.training.screens import giveaway_words, without_words
-from textexp.training.task import Task
+from textexp.training.screens import shortcut_words, without_words
+from textexp.training.task import Split
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +39,7 @@ class Tokenised:
     """The task as one tokenizer reads it.
 
     ``learning`` holds the training texts, then their counterfactuals if a method needs them, then the
-    validation texts if training stops early. ``scored`` holds the task's ``scored_texts`` end to end.
+    validation texts if training stops early. ``scored`` holds the scored texts end to end.
     """
 
     tokenizer: Any
@@ -44,74 +47,79 @@ class Tokenised:
     scored: Tokens
 
 
-@dataclass(frozen=True, eq=False)
 class Fitter:
-    """What the runs of a sweep share. The task is tokenised once for each set of words that is skipped."""
+    """What the runs of a sweep share. The texts are tokenised once for each set of words that is skipped.
 
-    task: Task
-    recipe: Recipe
-    start: Start
-    methods: Mapping[str, Method]
-    screened: Mapping[str, tuple[str, ...]]
-    tokenised: Mapping[tuple[str, ...], Tokenised]
+    ``validation`` serves early stopping, and every run predicts on each of the ``scored`` sets of texts.
+    """
 
-    @classmethod
-    def prepare(cls, task: Task, recipe: Recipe, start: Start, methods: Mapping[str, Method]) -> Self:
-        train = task.train
+    def __init__(
+        self,
+        start: Checkpoint,
+        recipe: Recipe,
+        methods: Mapping[str, Method],
+        train: Split,
+        validation: Split,
+        scored: Mapping[str, Sequence[Text]],
+    ) -> None:
+        self.start, self.recipe, self.methods = start, recipe, methods
+        self.train, self.validation = train, validation
+        self.sizes = {name: len(texts) for name, texts in scored.items()}
         Batches(train.y, train.z, recipe, seed=0)  # so that a bad batch size is refused before any run
-        texts = [train.texts]
-        if paired := [name for name, method in methods.items() if method.needs_pairs]:
-            if train.counterfactuals is None:
-                raise CfinvError(f"the method {paired[0]!r} needs a counterfactual of each training text")
-            texts.append(train.counterfactuals)
-        texts += [task.validation.texts] if recipe.patience else []
-        screened = {
-            name: tuple(giveaway_words(method, train.texts, train.y, train.z))
+        texts = list(train.texts)
+        texts += (train.counterfactuals or ()) if any(each.needs_pairs for each in methods.values()) else ()
+        texts += validation.texts if recipe.patience else ()
+        self.screened = {
+            name: tuple(shortcut_words(method, train.texts, y=train.y, z=train.z))
             for name, method in methods.items()
-            if isinstance(method, Screening)
+            if "screen" in method.hooks
         }
-        tokenised = {}
-        for words in {(), *screened.values()}:
-            reader = TextModel(
-                start.model.model, without_words(start.model.tokenizer, words), start.model.max_length
-            )
-            learning, scored = (
-                reader.tokenize(chain(*parts)) for parts in (texts, task.scored_texts().values())
-            )
-            tokenised[words] = Tokenised(reader.tokenizer, learning, scored)
-        return cls(task, recipe, start, methods, screened, tokenised)
+        self.tokenised = {}
+        for words in {(), *self.screened.values()}:
+            tokenizer = without_words(start.model.tokenizer, words)
+            read = TextModel(start.model.model, tokenizer, start.model.max_length).tokenize
+            self.tokenised[words] = Tokenised(tokenizer, read(texts), read(chain(*scored.values())))
 
-    def run(self, run: Run, processes: Processes) -> tuple[Trained, TextModel]:
-        """The result depends on ``run`` alone, and not on the runs made before it."""
-        method, train = self.methods[run.method], self.task.train
+    def fit(self, run: Run, processes: Processes) -> tuple[TextModel, int]:
+        """The model, and how many rows it trained on. They do not depend on the runs made before."""
+        method, train = self.methods[run.method], self.train
         read = self.tokenised[self.screened.get(run.method, ())]
         weights = method.row_weights(train.y, train.z, run.seed)
         rows = np.flatnonzero(weights)
         examples = Examples(read.learning.take(rows), train.y[rows], train.z[rows], weights[rows])
-        began = time.perf_counter()
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(run.seed)
             model = self.start.copy(run.seed, processes.device)
             model.tokenizer = read.tokenizer
-            if isinstance(method, TextMethod):
-                method.before(model, examples)
-                model = TextModel(model.model, model.tokenizer, model.max_length)  # its modules may be new
+            method.before(model, examples)
+            model = TextModel(model.model, model.tokenizer, model.max_length)  # its modules may be new
             with used_rows_only(model.network, read.learning) as tokens:
                 self._learn(model, tokens, rows, examples, run, processes)
-            if isinstance(method, TextMethod):
-                method.after(model, examples)
-                model = TextModel(model.model, model.tokenizer, model.max_length)
+            method.after(model, examples)
+        return TextModel(model.model, model.tokenizer, model.max_length), len(rows)
+
+    def run(self, run: Run, processes: Processes, keep_model: bool = True) -> Trained:
+        """One run, with its predictions and a record of where it was made."""
+        began = time.perf_counter()
+        model, rows = self.fit(run, processes)
         float(next(model.model.parameters()).detach().flatten()[0])  # wait for the device
         seconds = time.perf_counter() - began
-        return Trained(run, self._predictions(model, read, processes), len(rows), seconds), model
+        predictions = self.predictions(model, processes, self.screened.get(run.method, ()))
+        environment = {
+            "device": processes.device.type,
+            "precision": precision_on(processes.device, self.recipe.precision),
+            "processes": processes.count,
+            "threads": torch.get_num_threads(),
+            "versions": versions(),
+        }
+        model.model.cpu()
+        return Trained(run, predictions, rows, seconds, environment, model if keep_model else None)
 
-    def starting_predictions(self, processes: Processes) -> dict[str, np.ndarray]:
-        return self._predictions(self.start.copy(0, processes.device), self.tokenised[()], processes)
-
-    def _predictions(self, model: TextModel, read: Tokenised, processes: Processes) -> dict[str, np.ndarray]:
-        sizes = {name: len(texts) for name, texts in self.task.scored_texts().items()}
-        parts = np.split(_scores(model, read.scored, processes), np.cumsum(list(sizes.values()))[:-1])
-        return dict(zip(sizes, parts, strict=True))
+    def predictions(
+        self, model: TextModel, processes: Processes, skipped: tuple[str, ...] = ()
+    ) -> Predictions:
+        scores = _scores(model, self.tokenised[skipped].scored, processes)
+        return dict(zip(self.sizes, np.split(scores, np.cumsum([*self.sizes.values()])), strict=False))
 
     def _learn(
         self,
@@ -123,7 +131,7 @@ class Fitter:
         processes: Processes,
     ) -> None:
         recipe, method = self.recipe, self.methods[run.method]
-        objective = method.objective(run.strength, len(self.task.labels), int(self.task.train.z.max()) + 1)
+        objective = method.objective(run.strength, len(model.labels), int(self.train.z.max()) + 1)
         batches = Batches(examples.y, examples.z, recipe, run.seed)
         if batches.size < processes.count:
             raise CfinvError(f"a batch of {batches.size} rows is too few for {processes.count} processes")
@@ -136,7 +144,7 @@ class Fitter:
             for _ in range(recipe.epochs):
                 for batch in batches:
                     own = rows[batch]
-                    read = np.concatenate([own, own + len(self.task.train.y)]) if method.needs_pairs else own
+                    read = np.concatenate([own, own + len(self.train.y)]) if method.needs_pairs else own
                     loss = batch_loss(objective, examples, batch, processes.device)
                     learner.step(tokens.take(read), ("logits", *method.needs_hidden), loss)
                     bar.update()
@@ -148,10 +156,25 @@ class Fitter:
 
     def _validation_risk(self, model: TextModel, tokens: Tokens, run: Run, processes: Processes) -> float:
         """Cross entropy, with the rows weighted as the method weights its training rows."""
-        held_out = self.task.validation
+        held_out = self.validation
         scores = _scores(model, tokens.take(slice(-len(held_out.y), None)), processes)
         weights = self.methods[run.method].row_weights(held_out.y, held_out.z, run.seed)
         return float(np.average(-scores[np.arange(len(scores)), held_out.y], weights=weights))
+
+
+def fine_tune(
+    recipe: Recipe, labels: Sequence[str], texts: Sequence[Text], seed: int, processes: Processes, *, y: Any
+) -> TextModel:
+    """One model by plain ERM, which needs neither Z nor held-out rows. ``y`` holds codes of ``labels``."""
+    train = Split(texts, y, np.zeros(len(y), int))
+    start = Checkpoint.load(recipe, labels, train)
+    fitter = Fitter(start, replace(recipe, patience=None), {ERM: METHODS[ERM]}, train, train, {})
+    return fitter.fit(Run(ERM, 0, seed), processes)[0]
+
+
+def versions() -> dict[str, str]:
+    packages = ("cfinv", "torch", "transformers", "tokenizers", "accelerate", "numpy")
+    return {"python": platform.python_version()} | {package: version(package) for package in packages}
 
 
 def batch_loss(

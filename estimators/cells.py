@@ -1,0 +1,29 @@
+"""Counting the (y, z) cells. Y and Z are integer codes, and a row with a negative code is in no cell."""
+
+import math
+
+import numpy as np
+
+
+def cell_totals(*, y: np.ndarray, z: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """The number of rows in each cell, or their total weight, indexed [y, z]."""
+    known = (y >= 0) & (z >= 0)
+    shape = (y.max(initial=0) + 1, z.max(initial=0) + 1)
+    cells = np.ravel_multi_index((y[known], z[known]), shape)
+    return np.bincount(cells, None if weights is None else weights[known], math.prod(shape)).reshape(shape)
+
+
+def labels_compared(*, y: np.ndarray, z: np.ndarray, rows: int = 2) -> int:
+    """How many labels have that many rows at each of two levels of Z."""
+    return int(((cell_totals(y=y, z=z) >= rows).sum(1) > 1).sum())
+
+
+def comparable(signature: str | None, *, y: np.ndarray, z: np.ndarray, rows: int = 2) -> bool:
+    """Whether two levels of Z have that many rows each, within one label if the signature is conditional.
+
+    With two rows, dependence on Z is defined. Floats are measurements, which have no cells.
+    """
+    if z.dtype.kind == "f":
+        return len(np.unique(z[~np.isnan(z)])) > 1
+    is_stratified = signature == "conditional" and y.dtype.kind != "f"
+    return labels_compared(y=y if is_stratified else np.zeros_like(z), z=z, rows=rows) > 0

@@ -1,0 +1,133 @@
+"""The one runner of sweeps: plan the runs, train those that the folder lacks, and collect them all."""
+
+import json
+import operator
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from cfinv.progress import progress
+from cfinv.report.results import Result
+from estimators.mitigation.methods import METHODS, Conditional, Method
+from estimators.sweeps.choice import named_rule
+from estimators.sweeps.folder import RunFolder
+from estimators.sweeps.result import Sweep
+from estimators.sweeps.runs import ERM, Run, Strengths, Trained, plan
+
+R = TypeVar("R", bound=Result)
+S = TypeVar("S", bound=Sweep)
+
+
+@dataclass(frozen=True)
+class SweepPlan:
+    """The runs of a sweep, the method of each by name, and the rule that will choose among them."""
+
+    runs: list[Run]
+    methods: Mapping[str, Method]
+    rule: str
+
+    @classmethod
+    def checked(
+        cls,
+        methods: Sequence[Method],
+        strengths: Strengths | None,
+        seeds: int,
+        rule: str,
+        *,
+        trainer: str,
+        honoured: Collection[str],
+        penalty_strengths: Sequence[float] = Conditional.strengths,
+    ) -> Self:
+        """Refuses a method with a hook that is not ``honoured`` by ``trainer``.
+
+        Without ``strengths``, a penalty that has no grid of its own takes ``penalty_strengths``.
+        """
+        named_rule(rule)
+        for method in methods:
+            method.check_hooks(trainer, honoured)
+        stock = [each.name for each in methods if each.signature and each.strengths == Conditional.strengths]
+        if strengths is None and stock:
+            strengths = dict.fromkeys(stock, penalty_strengths)
+        runs = plan(methods, strengths, seeds)
+        known = {ERM: METHODS[ERM]} | {method.name: method for method in methods}
+        return cls(runs, {run.method: known[run.method] for run in runs}, rule)
+
+    def settings(self) -> dict[str, Any]:
+        """The plan as the run folder records it."""
+        methods = {
+            name: {
+                "strengths": sorted({r.strength for r in self.runs if r.method == name}),
+                "options": method,
+            }
+            for name, method in self.methods.items()
+        }
+        return {"methods": methods, "seeds": len({run.seed for run in self.runs}), "rule": self.rule}
+
+
+@dataclass(frozen=True, eq=False)
+class SweepRecord:
+    """What the folder ``out`` keeps beside the runs. A resumed sweep must match its ``settings``."""
+
+    out: str | os.PathLike[str]
+    settings: Mapping[str, Any]
+    labels: Mapping[str, Any]
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+
+
+def run_sweep(
+    planned: SweepPlan,
+    train: Callable[[list[Run]], Iterable[Trained]],
+    collect: Callable[[Iterable[Trained]], S],
+    record: SweepRecord | None,
+    on_first: Callable[[Callable[[], Any]], Any] = operator.call,
+) -> S:
+    """``collect`` every planned run. With a ``record``, ``train`` gets only those that its folder lacks.
+
+    Where several processes train together, ``on_first`` runs an action in one and gives all its value.
+    """
+    if record is None:
+        return collect(train(planned.runs))
+    folder = RunFolder(record.out)
+
+    def begin() -> list[Run]:
+        folder.claim({**record.settings, **planned.settings()}, record.provenance)
+        folder.add_file("labels.npz", lambda path: np.savez_compressed(path, **record.labels))
+        return [run for run in planned.runs if not folder.has(run)]
+
+    def conclude() -> S:
+        sweep = collect(map(folder.read_run, planned.runs))
+        folder.conclude(sweep, {"runs": sweep.runs, "validation": sweep.validation}, sweep.named_figures())
+        return sweep
+
+    with folder:
+        for trained in train(pending) if (pending := on_first(begin)) else ():
+            on_first(partial(folder.add_run, trained))
+        return on_first(conclude)
+
+
+def run_parts(
+    parts: Mapping[str, Callable[[], Any]],
+    collect: Callable[[list[Any]], R],
+    out: str | os.PathLike[str] | None,
+    settings: Mapping[str, Any],
+    figure: str,
+) -> R:
+    """The same for work that is no sweep: ``collect`` the JSON data that each of the ``parts`` computes.
+
+    The folder ``out`` keeps each part as NAME.json, and never runs it again. It ends with the result's
+    table as runs.csv, its plot as figures/FIGURE.png, and result.json.
+    """
+    if out is None:
+        return collect([compute() for compute in progress(parts.values(), "runs")])
+    with RunFolder(out) as folder:
+        folder.claim(settings, {})
+        paths = {name: folder.path / f"{name}.json" for name in parts}
+        for name in progress([name for name in parts if not paths[name].exists()], "runs"):
+            folder.add_json(paths[name].name, parts[name]())
+        result = collect([json.loads(path.read_bytes()) for path in paths.values()])
+        folder.conclude(result, {"runs": result.to_frame()}, {figure: result.plot()})
+        return result
