@@ -35,7 +35,7 @@ def cell_contrasts(
     """A for the sum over labels of the squared MMD between Z's levels. Rows left out have weight 0."""
     level_count = max(int(z.max()), 0) + 1
     cell = np.maximum(y * level_count + z, 0)  # a row with an unknown code may fall in any cell
-    cells = np.flatnonzero(np.bincount(cell.ravel()))
+    cells = np.bincount(cell.ravel()).nonzero()[0]
     check_size(len(cells), cell.shape[-1])
     right = (cell[:, None] == cells[:, None]) * weights[:, None]
     usable = (right > 0).sum(-1) >= fewest_rows

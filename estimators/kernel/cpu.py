@@ -70,7 +70,7 @@ def skipped(rows: tuple[int, ...], term: Term) -> np.ndarray:
     np.add.at(sizes, (model, y, z), weights > 0)
     seen[model, y] = True
     counts = (seen & ((sizes >= term.fewest_rows).sum(-1) < 2))[:, :-1].sum(-1)
-    return np.resize(counts, rows[:-1])
+    return np.resize(counts, rows[:-1]) if len(rows) > 1 else counts.reshape(())
 
 
 def read_rows(term: Term, rows: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -8,6 +8,8 @@ import numpy as np
 from cfinv.errors import CfinvError, unknown
 from cfinv.levels import read_levels, to_numpy
 
+_MOST_CODES = 100
+
 
 def is_tensor(values: object) -> bool:
     """Whether this is a torch tensor; torch is not imported to find out."""
@@ -31,13 +33,18 @@ def measurements(values: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def level_codes(values: Any, name: str, partial: bool = False) -> np.ndarray:
-    """The codes of ``read_levels``, -1 where unknown. Fractions are refused, as they may be measurements."""
+    """Each row's level as a small code, or -1 if unknown. Fractions are refused: they may be measurements.
+
+    This runs in every training step, so what are such codes already are returned as they are, gaps and all.
+    """
     is_declared = hasattr(getattr(values, "dtype", None), "categories")
     array = values if is_declared else to_numpy(values)
-    if array.dtype.kind in "bf":  # as integers, these are coded fast enough for a training step
+    if array.dtype.kind == "i" and array.size and array.min() >= -partial and array.max() < _MOST_CODES:
+        return array.astype(np.intp, copy=False)
+    if array.dtype.kind in "bf":
         known = array == array
         codes = np.full(array.shape, -1)
-        codes[known] = read_levels(_integers(array[known], name), name, partial=partial).codes
+        codes[known] = level_codes(_integers(array[known], name), name, partial)
         return codes
     if array.dtype.kind == "O" and not is_declared:
         _integers(np.array([cell for cell in array.flat if isinstance(cell, float) and cell == cell]), name)

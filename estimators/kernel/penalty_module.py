@@ -64,7 +64,7 @@ class Penalty(torch.nn.Module):
         if not self.options.get("continuous"):
             counts = skipped_terms(log_probs, z, y, weights=weights, partial_z=self.options["partial_z"])
             self.skipped = self.skipped + counts.sum()
-        self.calls = self.calls + 1
+        self.calls.add_(1)
         if not torch.compiler.is_compiling() and self._watched < _MOST_IDLE_CALLS:
             self._watch(value)
         return value
