@@ -10,6 +10,7 @@ import torch
 import transformers
 
 from estimators.mitigation.methods import Conditional
+from textexp.backends.architectures import allow_packing
 from textexp.backends.models import TextModel
 from textexp.backends.tokens import Tokens
 from textexp.training.hf_trainer import PenalisedTrainer
@@ -43,7 +44,8 @@ def random_bert(shape, device="cpu"):
     words = [*_SPECIAL, *map(str, range(len(_SPECIAL), config.vocab_size))]
     tokenizer = transformers.BertTokenizer(vocab={word: index for index, word in enumerate(words)})
     torch.manual_seed(0)
-    return TextModel(transformers.BertForSequenceClassification(config).to(device), tokenizer, 128)
+    model = allow_packing(transformers.BertForSequenceClassification(config))
+    return TextModel(model.to(device), tokenizer, 128)
 
 
 def random_corpus(name):

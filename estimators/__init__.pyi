@@ -12,6 +12,7 @@ from .mitigation.erasure import Eraser as Eraser
 from .mitigation.erasure import inlp as inlp
 from .mitigation.erasure import inlp_rounds as inlp_rounds
 from .mitigation.erasure import leace as leace
+from .mitigation.gradient_caching import GradientCache as GradientCache
 from .mitigation.gradient_caching import forward_in_pieces as forward_in_pieces
 from .mitigation.gradient_caching import gather as gather
 from .mitigation.mdl_probing import CodeLength as CodeLength

@@ -1,10 +1,11 @@
-"""The gradient of a whole batch that is cut to fit memory or spread over devices.
+"""Gradient caching: the gradient of a whole batch that is cut into micro-batches or spread over devices.
 
 A penalty is no mean over rows. Its biased form has a floor of order 1 / rows, so the mean of the penalties
-of eight pieces can be eight times that of the batch, and it pulls every prediction towards a constant.
+of eight micro-batches can be eight times that of the batch, and it pulls every prediction towards a constant.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import is_dataclass
 from typing import Any, TypeVar
 
 import torch
@@ -12,37 +13,144 @@ import torch.distributed as distributed
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-Piece = TypeVar("Piece")
+Inputs = TypeVar("Inputs")
+Outputs = dict[str, Tensor]
 
 
-def forward_in_pieces(forward: Callable[[Piece], Tensor], pieces: Sequence[Piece]) -> Tensor:
-    """``forward`` of each piece, concatenated, while memory holds the activations of one piece at a time.
+class GradientCache:
+    """Gradient caching (GradCache): the exact gradient of a loss of a batch that does not fit in memory.
 
-    The backward pass replays each piece with the dropout that it had. A piece is a tensor, or a list or
-    dict of them, already on the model's device: that is how the device's random state is found.
+    Call ``run`` on each micro-batch, ``differentiate`` once, and ``backward()`` on each ``surrogate``.
+    Memory holds the activations of one micro-batch at a time, at the cost of a second forward pass.
+
+    Args:
+        size: The number of rows in the whole batch.
+        seeded: The forward function seeds its own dropout, so no random state is saved. XLA needs this.
+
+    Attributes:
+        outputs: Each output of the whole batch, without its graph. A row that has not been run is 0.
+
+    References:
+        Gao, Zhang, Han and Callan (2021), Scaling deep contrastive learning batch size under memory
+        limited setup.
     """
-    return torch.cat([checkpoint(forward, piece, use_reentrant=False) for piece in pieces])
+
+    def __init__(self, size: int, *, seeded: bool = False) -> None:
+        self.size, self.seeded = size, seeded
+        self.outputs: Outputs = {}
+        self._slopes: Outputs = {}
+        self._graphs: list[tuple[Tensor, Outputs]] = []
+
+    def run(
+        self, forward: Callable[[Inputs], Outputs], micro_batch: Inputs, rows: Tensor, *, retain: bool = False
+    ) -> None:
+        """The first pass on one micro-batch.
+
+        Args:
+            forward: Gives named outputs, each with a row for each row of the micro-batch.
+            micro_batch: The argument of ``forward``.
+            rows: The places of those rows in the whole batch, on the outputs' device.
+            retain: Keep the activations, if they fit, and save the second forward pass.
+        """
+        outputs = forward(micro_batch) if retain else _replayable(forward, micro_batch, self.seeded)
+        self._graphs.append((rows, outputs))
+        for name, output in outputs.items():
+            if name not in self.outputs:
+                # Under XLA they come from the host, so that the first micro-batch has the others' graph.
+                origin = "cpu" if output.device.type == "xla" else output.device
+                zeros = torch.zeros(self.size, *output.shape[1:], dtype=output.dtype, device=origin)
+                self.outputs[name] = zeros.to(output.device)
+            self.outputs[name].index_copy_(0, rows, output.detach())
+
+    def differentiate(self, loss: Callable[[Outputs], Tensor]) -> Tensor:
+        """Cache the gradient of a loss with respect to ``outputs``.
+
+        Args:
+            loss: A scalar function of the whole batch's outputs.
+
+        Returns:
+            The value of the loss, without its graph.
+        """
+        value = loss({name: output.requires_grad_() for name, output in self.outputs.items()})
+        slopes = torch.autograd.grad(value, list(self.outputs.values()), materialize_grads=True)
+        self._slopes = dict(zip(self.outputs, slopes, strict=True))
+        return value.detach()
+
+    def surrogate(self, index: int, replayed: Outputs | None = None) -> Tensor:
+        """A scalar whose gradient is one micro-batch's part of the loss's gradient.
+
+        Args:
+            index: Which call of ``run``, counted from 0.
+            replayed: Its outputs, if the caller has run the second pass itself, with the same dropout.
+
+        Returns:
+            The inner product of the micro-batch's outputs with their rows of the cached gradient.
+        """
+        rows, outputs = self._graphs[index]
+        pairs = (replayed or outputs).items()
+        return torch.stack(
+            [(own * self._slopes[name].index_select(0, rows)).sum() for name, own in pairs]
+        ).sum()
+
+
+def forward_in_pieces(forward: Callable[[Inputs], Tensor], pieces: Sequence[Inputs]) -> Tensor:
+    """Gradient caching in one call: the outputs of all micro-batches, with the activations of none.
+
+    The backward pass replays one micro-batch at a time, with the dropout that it had.
+
+    Args:
+        forward: Gives a row of outputs for each row of a micro-batch.
+        pieces: The micro-batches. Each is a tensor, or a list, mapping or dataclass of them, already on the
+            model's device: that is how the device's random state is found.
+
+    Returns:
+        The outputs, concatenated.
+
+    References:
+        Gao, Zhang, Han and Callan (2021), Scaling deep contrastive learning batch size under memory
+        limited setup.
+    """
+    return torch.cat([_replayable(forward, piece) for piece in pieces])
+
+
+def _replayable(forward: Callable[[Inputs], Any], micro_batch: Inputs, seeded: bool = False) -> Any:
+    # checkpoint saves the random state of its arguments' devices, but does not look inside a BatchEncoding.
+    found = () if seeded else _tensors(micro_batch)
+    options = {"use_reentrant": False, "preserve_rng_state": not seeded}
+    return checkpoint(lambda *_: forward(micro_batch), *found, **options)
+
+
+def _tensors(held: Any) -> Iterator[Tensor]:
+    held = vars(held) if is_dataclass(held) else held
+    if isinstance(held, Tensor):
+        yield held
+    elif isinstance(held, Mapping | list | tuple):
+        for part in held.values() if isinstance(held, Mapping) else held:
+            yield from _tensors(part)
 
 
 def gather(rows: Tensor) -> Tensor:
-    """The ``rows`` of every process, which must hold equally many, concatenated in order of rank.
+    """All-gather with gradients: the rows of every process, so that each can compute the whole batch's loss.
 
-    Every process should then compute the same loss from them. DistributedDataParallel averages gradients,
-    so the local rows' gradient is multiplied by the number of processes. One process gets ``rows`` back.
+    Every process should then compute the same loss. DistributedDataParallel averages gradients, so the
+    local rows' gradient is multiplied by the number of processes.
+
+    Args:
+        rows: This process's rows. All processes must hold equally many.
+
+    Returns:
+        The rows in order of rank. A lone process gets ``rows`` back.
+
+    References:
+        Gao, Zhang, Han and Callan (2021), Scaling deep contrastive learning batch size under memory
+        limited setup.
     """
     if not (distributed.is_available() and distributed.is_initialized()):
         return rows
-    return _Gather.apply(rows)
-
-
-class _Gather(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, rows: Tensor) -> Tensor:
-        parts = [rows.new_empty(rows.shape) for _ in range(distributed.get_world_size())]
-        distributed.all_gather(parts, rows.contiguous())
-        return torch.cat(parts)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        processes = distributed.get_world_size()
-        return gradient.chunk(processes)[distributed.get_rank()] * processes
+    # torch.distributed.nn.functional.all_gather would do, but is deprecated in favour of a private function.
+    parts = [rows.new_empty(rows.shape) for _ in range(distributed.get_world_size())]
+    distributed.all_gather(parts, rows.detach().contiguous())
+    parts[distributed.get_rank()] = own = rows.clone()
+    if own.requires_grad:
+        own.register_hook(lambda gradient: gradient * distributed.get_world_size())
+    return torch.cat(parts)

@@ -1,13 +1,24 @@
-"""The one place that knows where an architecture keeps its modules. Those not named here run unchanged."""
+"""The one place that knows about architectures: where they keep their modules, and which ignore padding.
+
+Any other model, and any that its user has changed, is called as it is and without padding.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 _ROBERTAS = ("roberta", "xlm-roberta", "camembert")
+# A test shows for each that padding on the right changes no output. In others it may: ConvBERT convolves over
+# the padding, and FNet has no mask at all.
+IGNORE_PADDING = (
+    *("bert", "distilbert", "electra", *_ROBERTAS, "albert", "deberta", "deberta-v2", "modernbert", "mpnet"),
+    *("gpt2", "gpt_neox", "llama", "mistral", "qwen2", "qwen3"),
+)
+_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 
 
 @dataclass(frozen=True)
@@ -39,13 +50,31 @@ class Architecture:
     head: Callable[[Tensor], Tensor]
 
 
-def recognise(model: Any) -> Architecture | None:
-    """The modules of an unmodified BERT, DistilBERT, ELECTRA or RoBERTa; None for any other model."""
-    config, base = model.config, model.base_model
-    is_stock = all(
-        type(module).__module__.startswith(("transformers.", "torch.nn.")) for module in model.modules()
+def allow_packing(model: Any) -> Any:
+    """Mark ``model``, and so its copies, as loaded by cfinv. A user's object keeps its forward pass."""
+    model.base_model.cfinv_may_pack = True
+    return model
+
+
+def is_stock(model: Any) -> bool:
+    """Whether all of its code is transformers' or torch's: no subclass, hook or replaced ``forward``."""
+    code = [hook for name in _HOOKS for hook in getattr(nn.modules.module, f"_global{name}").values()]
+    for module in model.modules():
+        code += [
+            type(module),
+            module.forward,
+            *(hook for name in _HOOKS for hook in vars(module)[name].values()),
+        ]
+    return all(
+        str(getattr(each, "__module__", "")).startswith(("transformers.", "torch.nn.")) for each in code
     )
-    if not is_stock or getattr(config, "is_decoder", False):
+
+
+def recognise(model: Any) -> Architecture | None:
+    """The modules of a stock BERT, DistilBERT, ELECTRA or RoBERTa that may be packed; otherwise None."""
+    config, base = model.config, model.base_model
+    may_pack = hasattr(base, "cfinv_may_pack") and model.dtype == torch.float32
+    if not may_pack or getattr(config, "is_decoder", False):
         return None
     if config.model_type == "distilbert":
         layers = [_distilbert_layer(layer) for layer in base.transformer.layer]

@@ -23,7 +23,7 @@ def find_device(name: str | torch.device | None = None) -> torch.device:
 
 
 def layout_for(device: torch.device, max_length: int) -> Layout:
-    """A CPU wants pieces that stay in its cache; a GPU wants few large kernels; XLA wants few shapes."""
+    """A CPU wants micro-batches that stay in its cache, a GPU few large kernels, and XLA few shapes."""
     if device.type == "cpu":
         return Layout(tokens=2048, padding=32, max_length=max_length)
     if device.type == "cuda":
@@ -34,7 +34,7 @@ def layout_for(device: torch.device, max_length: int) -> Layout:
 def spare_bytes(device: torch.device) -> int:
     """How much memory a step may fill with graphs. It affects the speed, and never the result."""
     if device.type == "xla":
-        return 0  # every piece is replayed, so that each shape has one graph
+        return 0  # every micro-batch is replayed, so that each shape has one graph
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return int(0.8 * (torch.cuda.mem_get_info(device)[0] + cached))
@@ -45,21 +45,25 @@ def spare_bytes(device: torch.device) -> int:
 
 def precision_on(device: torch.device, wanted: str | None) -> str:
     """``wanted``, or else bfloat16 where the hardware has it."""
-    is_native = device.type == "xla" or (
-        device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    )
+    is_native = device.type == "xla"
+    if device.type == "cuda":
+        with torch.accelerator.device_index(device.index):
+            is_native = torch.cuda.is_bf16_supported(including_emulation=False)
     return wanted or ("bfloat16" if is_native else "float32")
 
 
 def seed_dropout(device: torch.device, seed: int) -> None:
-    """Seed the host and ``device`` alone; ``torch.manual_seed`` takes too long to call for each piece."""
+    """Seed the host and ``device`` alone; ``torch.manual_seed`` is too slow to call for each micro-batch."""
     torch.default_generator.manual_seed(seed)
     if device.type == "xla":
         import torch_xla
 
         torch_xla.manual_seed(seed)
+    elif device.type == "mps":
+        torch.mps.manual_seed(seed)
     elif device.type != "cpu":
-        torch.get_device_module(device).manual_seed(seed)
+        with torch.accelerator.device_index(device.index):  # manual_seed seeds the current card
+            torch.get_device_module(device).manual_seed(seed)
 
 
 def launch(device: torch.device) -> None:

@@ -1,8 +1,8 @@
-"""Cutting a batch into pieces that hold little padding.
+"""Cutting a batch into micro-batches that hold little padding.
 
-Rows are sorted by length and grouped into blocks of nearly equal length. A piece is a few blocks laid end to
-end: dense layers see it as one long list of tokens, and only attention sees the blocks. The cut changes
-neither the rows of a batch nor its gradient.
+Rows are sorted by length and grouped into blocks of nearly equal length. A micro-batch is a few blocks laid
+end to end: dense layers see it as one long list of tokens, and only attention sees the blocks. The cut
+changes neither the rows of a batch nor its gradient.
 """
 
 from collections.abc import Iterator
@@ -20,16 +20,17 @@ _SHORTEST_FIXED_LENGTH = 16
 
 @dataclass(frozen=True)
 class Layout:
-    """``tokens`` bounds a piece, and ``padding`` a block's wasted tokens.
+    """``tokens`` bounds a micro-batch, ``padding`` a block's wasted tokens, and ``sequences`` its rows.
 
-    With ``fixed``, every piece is one full block whose length is a power of two or ``max_length``, so that a
-    compiler meets only a few shapes.
+    With ``fixed``, every micro-batch is one full block whose length is a power of two or ``max_length``, so
+    that a compiler meets only a few shapes.
     """
 
     tokens: int
     padding: int
     max_length: int
     fixed: bool = False
+    sequences: int | None = None
 
 
 @dataclass(frozen=True)
@@ -52,20 +53,20 @@ class MicroBatch:
     @cached_property
     def biases(self) -> list[Tensor]:
         """For each block, the (sequences, 1, 1, length) term that hides padding from attention."""
-        return [block[:, None, None] for block in self.blocks(torch.where(self.real, 0.0, -torch.inf))]
+        # Each is a tensor of its own, since CUDA's attention kernel needs an aligned pointer.
+        return [torch.where(block, 0.0, -torch.inf)[:, None, None] for block in self.blocks(self.real)]
 
 
 def cut(
     tokens: Tokens, layout: Layout, device: torch.device, rows: np.ndarray | None = None
 ) -> Iterator[MicroBatch]:
-    """The pieces of ``rows`` (by default all), longest first."""
+    """The micro-batches of ``rows`` (by default all), longest first."""
     rows = np.arange(len(tokens)) if rows is None else rows
     rows = rows[np.argsort(-tokens.lengths[rows], kind="stable")]
     blocks: list[tuple[np.ndarray, int]] = []
     used = 0
-    fixed = layout.fixed and tokens.pad_id is not None
-    for members, length in (_fixed_blocks if fixed else _tight_blocks)(tokens, rows, layout):
-        if blocks and (fixed or used + len(members) * length > layout.tokens):
+    for members, length in (_fixed_blocks if layout.fixed else _tight_blocks)(tokens, rows, layout):
+        if blocks and (layout.fixed or used + len(members) * length > layout.tokens):
             yield _assemble(tokens, blocks, device)
             blocks, used = [], 0
         blocks.append((members, length))
@@ -76,12 +77,12 @@ def cut(
 
 def _tight_blocks(tokens: Tokens, rows: np.ndarray, layout: Layout) -> Iterator[tuple[np.ndarray, int]]:
     lengths = tokens.lengths[rows]
-    allowed = 0 if tokens.pad_id is None else layout.padding
     start = 0
     while start < len(rows):
         length = int(lengths[start])
-        wasted = (length - lengths[start : start + max(1, layout.tokens // length)]).cumsum()
-        count = int(np.searchsorted(wasted, allowed, side="right"))
+        most = layout.sequences or max(1, layout.tokens // length)
+        wasted = (length - lengths[start : start + most]).cumsum()
+        count = int(np.searchsorted(wasted, layout.padding, side="right"))
         yield rows[start : start + count], length
         start += count
 
@@ -109,7 +110,7 @@ def _assemble(tokens: Tokens, blocks: list[tuple[np.ndarray, int]], device: torc
     return MicroBatch(
         rows=sent(rows, device),
         shapes=tuple((len(members), length) for members, length in blocks),
-        ids=sent(np.where(real, tokens.ids[stored], tokens.pad_id or 0).astype(np.int64), device),
+        ids=sent(np.where(real, tokens.ids[stored], tokens.pad_id).astype(np.int64), device),
         types=None if tokens.types is None else sent((tokens.types[stored] * real).astype(np.int64), device),
         real=sent(real, device),
         firsts=sent(firsts, device),

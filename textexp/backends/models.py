@@ -3,14 +3,16 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from cfinv.errors import CfinvError
+from cfinv.errors import CfinvError, option
 from cfinv.progress import progress
+from textexp.backends.architectures import allow_packing
 from textexp.backends.devices import find_device, launch, layout_for
 from textexp.backends.forward import ForwardPass
 from textexp.backends.micro_batches import Layout, cut
@@ -29,18 +31,27 @@ _NO_FOREIGN_CODE = {
 
 
 class TextModel:
-    """A stock ``model`` and its ``tokenizer``. A text, or a pair, is cut at ``max_length``."""
+    """A Hugging Face model with its tokenizer, which gives each text the outputs that it would get alone.
+
+    A model that you pass in is called as it is, with its hooks and in its own precision. Only an unchanged
+    model from ``load_classifier`` or ``load_encoder`` takes the faster, packed forward pass. Outputs that are
+    not finite are returned as they are.
+
+    Args:
+        model: A ``transformers`` model.
+        tokenizer: Its tokenizer.
+        max_length: A text, or a pair, is cut at this many tokens; by default at the model's limit.
+    """
 
     def __init__(self, model: Any, tokenizer: Any, max_length: int | None = None) -> None:
         self.model = model
         self.tokenizer = tokenizer
-        self.network = ForwardPass(model)
         limit = position_limit(model)
         self.max_length: int = min(tokenizer.model_max_length, limit) if max_length is None else max_length
         shortest = tokenizer.num_special_tokens_to_add(pair=True) + 2
         if not shortest <= self.max_length <= limit:
             raise CfinvError(
-                f"max_length must be from {shortest} to {limit} for this model, got {max_length}"
+                f"{option('max_length')} must be from {shortest} to {limit} for this model, got {max_length}"
             )
 
     @property
@@ -55,20 +66,28 @@ class TextModel:
         return self.model.config.problem_type == "multi_label_classification" or len(self.labels) == 1
 
     @property
+    def network(self) -> ForwardPass:
+        """The forward pass of the model as it is now, with any hooks or modules added since loading."""
+        return ForwardPass(self.model)
+
+    @property
     def layout(self) -> Layout:
         """How batches are cut on the model's device."""
-        return layout_for(self.model.device, self.max_length)
+        layout, network = layout_for(self.model.device, self.max_length), self.network
+        if network.architecture is None and self._pad_id is None:  # such a decoder takes one text at a time
+            return replace(layout, padding=0, fixed=False, sequences=1)
+        return layout if network.may_pad else replace(layout, padding=0, fixed=False)
+
+    @property
+    def _pad_id(self) -> int | None:
+        """The model's own, by which a decoder finds its last token."""
+        pad_id = getattr(self.model.config, "pad_token_id", None)
+        return None if pad_id is None or pad_id < 0 else pad_id
 
     def tokenize(self, texts: Iterable[Text] | Tokens) -> Tokens:
         if isinstance(texts, Tokens):
             return texts
-        # A model that reads its last token gives the scores of a lone text only if it can find the padding.
-        pad_id = self.tokenizer.pad_token_id
-        finds_padding = self.tokenizer.padding_side == "right" and pad_id == getattr(
-            self.model.config, "pad_token_id", None
-        )
-        can_pad = finds_padding or self.network.architecture is not None
-        tokens = tokenize(self.tokenizer, texts, self.max_length, pad_id if can_pad else None)
+        tokens = tokenize(self.tokenizer, texts, self.max_length, self._pad_id or 0)
         size = getattr(self.model.config, "vocab_size", None)
         if size and (highest := int(tokens.ids.max(initial=0))) >= size:
             raise CfinvError(
@@ -78,51 +97,91 @@ class TextModel:
         return tokens
 
     def encode(self, texts: Iterable[Text]) -> list[tuple[int, ...]]:
-        """The token ids that the model sees of each text."""
+        """The token ids that the model sees.
+
+        Args:
+            texts: Texts, or pairs of texts.
+
+        Returns:
+            The ids of each text, after truncation.
+        """
         return self.tokenize(texts).tuples()
 
     def log_probabilities(self, texts: Iterable[Text] | Tokens) -> np.ndarray:
-        """(texts, labels), in float64."""
+        """The logarithm of ``probabilities``, without underflow.
+
+        Args:
+            texts: Texts, or pairs of texts.
+
+        Returns:
+            (texts, labels), in float64.
+        """
         logits = torch.from_numpy(self.output(texts, "logits")).double()
         return (torch.nn.functional.logsigmoid(logits) if self.multi_label else logits.log_softmax(1)).numpy()
 
     def probabilities(self, texts: Iterable[Text] | Tokens) -> np.ndarray:
-        """(texts, labels), in float64."""
+        """The softmax of the logits, or for a multi-label head the sigmoid of each.
+
+        Args:
+            texts: Texts, or pairs of texts.
+
+        Returns:
+            (texts, labels), in float64.
+        """
         return np.exp(self.log_probabilities(texts))
 
     def vectors(self, texts: Iterable[Text] | Tokens, at: Sequence[int] | None = None) -> np.ndarray:
-        """(texts, hidden): the last layer's output at the first token, or at one given position a text."""
+        """The last layer's output at one token of each text.
+
+        Args:
+            texts: Texts, or pairs of texts.
+            at: That token's position in each text; by default the first.
+
+        Returns:
+            (texts, hidden), in float32.
+        """
         return self.output(texts, "vector", at)
 
     @torch.no_grad()
     def output(
         self, texts: Iterable[Text] | Tokens, name: str, at: Sequence[int] | None = None
     ) -> np.ndarray:
-        """One of ``ForwardPass``'s outputs with dropout off. Each distinct token sequence is run once."""
+        """One of the model's outputs, with dropout off. Each distinct token sequence is run once.
+
+        Args:
+            texts: Texts, or pairs of texts.
+            name: "logits", "features" (the input of the last linear map), "vector", "first" or "mean".
+            at: For "vector", a position in each text; by default the first.
+
+        Returns:
+            A row for each text, in float32.
+        """
         tokens = self.tokenize(texts)
         if not len(tokens):
             raise CfinvError("there are no texts to score")
-        if at is not None and not all(
-            0 <= place < length for place, length in zip(at, tokens.lengths, strict=True)
-        ):
+        if at is not None and not all(0 <= i < size for i, size in zip(at, tokens.lengths, strict=True)):
             raise CfinvError("a position lies outside its text")
         tokens, inverse = tokens.distinct() if at is None else (tokens, np.arange(len(tokens)))
-        device = self.model.device
+        device, network = self.model.device, self.network
         places = None if at is None else torch.tensor([*at, 0], device=device)
         values = None
         with _evaluating(self.model), progress(None, "scoring", len(tokens), unit="text") as bar:
-            for piece in cut(tokens, self.layout, device):
-                part = self.network(piece, [name], None if places is None else places[piece.rows])[name]
+            for batch in cut(tokens, self.layout, device):
+                part = network(batch, [name], None if places is None else places[batch.rows])[name]
                 if values is None:
                     values = part.new_empty(len(tokens) + 1, *part.shape[1:])
-                values.index_copy_(0, piece.rows, part)
+                values.index_copy_(0, batch.rows, part)
                 launch(device)
                 bar.update(len(part))
         assert values is not None
         return values.cpu().numpy()[inverse]
 
     def save(self, folder: Source) -> None:
-        """Write a stock model, in safetensors, whose tokenizer truncates at ``max_length``."""
+        """Write a stock model, in safetensors, whose tokenizer truncates at ``max_length``.
+
+        Args:
+            folder: Where ``transformers.pipeline`` will find it.
+        """
         from safetensors import SafetensorError
 
         self.tokenizer.model_max_length = self.max_length
@@ -135,7 +194,16 @@ class TextModel:
 
 
 def load_classifier(source: Source, max_length: int | None = None, device: str | None = None) -> TextModel:
-    """A fine-tuned sequence classifier from a hub name or a folder. No code of the model's own is run."""
+    """Load a fine-tuned sequence classifier. No code of the model's own is run.
+
+    Args:
+        source: A name on the Hugging Face hub, or a folder.
+        max_length: Texts are cut at this many tokens; by default at the model's limit.
+        device: By default the machine's accelerator, or else the CPU.
+
+    Returns:
+        The model, in float32.
+    """
     model, tokenizer, untrained = load_parts(source, "AutoModelForSequenceClassification")
     if untrained:
         raise CfinvError(f"{source} is not a trained classifier: it has no weights for {untrained[0]}")
@@ -147,7 +215,17 @@ def load_classifier(source: Source, max_length: int | None = None, device: str |
 def load_encoder(
     source: Source, max_length: int | None = None, device: str | None = None, *, auto_class: str = "AutoModel"
 ) -> TextModel:
-    """An encoder for ``vectors``, from a hub name or a folder, as transformers' class ``auto_class``."""
+    """Load a pretrained encoder, for its ``vectors``. No code of the model's own is run.
+
+    Args:
+        source: A name on the Hugging Face hub, or a folder.
+        max_length: Texts are cut at this many tokens; by default at the model's limit.
+        device: By default the machine's accelerator, or else the CPU.
+        auto_class: The class of ``transformers`` that loads it.
+
+    Returns:
+        The model, in float32.
+    """
     model, tokenizer, untrained = load_parts(source, auto_class)
     if needed := [name for name in untrained if "pooler" not in name]:
         raise CfinvError(f"{source} cannot serve as {auto_class}: it has no weights for {needed[0]}")
@@ -164,11 +242,7 @@ def load_parts(source: Source, auto_class: str, **options: Any) -> tuple[Any, An
     try:
         with _quietly():
             model, info = getattr(transformers, auto_class).from_pretrained(
-                name,
-                **_NO_FOREIGN_CODE,
-                dtype=torch.float32,
-                output_loading_info=True,
-                **options,
+                name, **_NO_FOREIGN_CODE, dtype=torch.float32, output_loading_info=True, **options
             )
             tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     except Exception as error:  # each of the libraries beneath has error types of its own
@@ -178,7 +252,8 @@ def load_parts(source: Source, auto_class: str, **options: Any) -> tuple[Any, An
         ) from error
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise CfinvError(f"{source} holds no tokenizer; save one beside the model with save_pretrained")
-    return model, tokenizer, sorted([*info["missing_keys"], *(name for name, *_ in info["mismatched_keys"])])
+    untrained = [*info["missing_keys"], *(name for name, *_ in info["mismatched_keys"])]
+    return allow_packing(model), tokenizer, sorted(untrained)
 
 
 def position_limit(model: Any) -> int:

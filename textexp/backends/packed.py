@@ -1,4 +1,4 @@
-"""The fast forward pass: the model's own modules on a piece, with the last layer at one token a sequence."""
+"""The fast forward pass: the model's own modules, with the last layer at one token a sequence."""
 
 import torch
 from torch import Tensor
@@ -12,25 +12,25 @@ from textexp.backends.micro_batches import MicroBatch
 
 # cuDNN's kernel is left out: it is planned anew for each shape, and blocks come in many.
 @sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
-def encode(architecture: Architecture, piece: MicroBatch, read: Tensor) -> tuple[list[Tensor], Tensor]:
+def encode(architecture: Architecture, batch: MicroBatch, read: Tensor) -> tuple[list[Tensor], Tensor]:
     """The (tokens, hidden) input of each layer, and the last layer's output at the tokens ``read``."""
     *earlier, last = architecture.layers
-    states = [_embed(architecture, piece)]
+    states = [_embed(architecture, batch)]
     for layer in earlier:
-        context = _attend(layer, architecture.heads, piece, states[-1])
+        context = _attend(layer, architecture.heads, batch, states[-1])
         states.append(_after_attention(layer, context, states[-1]))
     chosen = states[-1].index_select(0, read)
-    context = _attend_from(chosen, last, architecture.heads, piece, states[-1])
+    context = _attend_from(chosen, last, architecture.heads, batch, states[-1])
     return states, _after_attention(last, context, chosen)
 
 
-def _embed(architecture: Architecture, piece: MicroBatch) -> Tensor:
+def _embed(architecture: Architecture, batch: MicroBatch) -> Tensor:
     embeddings = architecture.embeddings
-    summed = embeddings.word_embeddings(piece.ids)
+    summed = embeddings.word_embeddings(batch.ids)
     if hasattr(embeddings, "token_type_embeddings"):
         types = embeddings.token_type_embeddings
-        summed = summed + (types.weight[0] if piece.types is None else types(piece.types))
-    positions = [_positions(embeddings, ids).flatten() for ids in piece.blocks(piece.ids)]
+        summed = summed + (types.weight[0] if batch.types is None else types(batch.types))
+    positions = [_positions(embeddings, ids).flatten() for ids in batch.blocks(batch.ids)]
     summed = summed + embeddings.position_embeddings(_joined(positions))
     return architecture.project(dropped(embeddings.dropout, embeddings.LayerNorm(summed)))
 
@@ -41,14 +41,14 @@ def _positions(embeddings: torch.nn.Module, ids: Tensor) -> Tensor:
     return torch.arange(ids.shape[1], device=ids.device).expand_as(ids)
 
 
-def _attend(layer: Layer, heads: int, piece: MicroBatch, states: Tensor) -> Tensor:
+def _attend(layer: Layer, heads: int, batch: MicroBatch, states: Tensor) -> Tensor:
     projected = [
-        piece.blocks(linear(states).unflatten(1, (heads, -1)))
+        batch.blocks(linear(states).unflatten(1, (heads, -1)))
         for linear in (layer.query, layer.key, layer.value)
     ]
     dropout = layer.attention_dropout
     contexts = []
-    for *block, bias in zip(*projected, piece.biases, strict=True):
+    for *block, bias in zip(*projected, batch.biases, strict=True):
         query, key, value = (part.transpose(1, 2) for part in block)
         if is_windowed(dropout, query):
             scores = (query * query.shape[-1] ** -0.5) @ key.contiguous().mT
@@ -61,7 +61,7 @@ def _attend(layer: Layer, heads: int, piece: MicroBatch, states: Tensor) -> Tens
     return _joined(contexts)
 
 
-def _attend_from(chosen: Tensor, layer: Layer, heads: int, piece: MicroBatch, states: Tensor) -> Tensor:
+def _attend_from(chosen: Tensor, layer: Layer, heads: int, batch: MicroBatch, states: Tensor) -> Tensor:
     """Attention from one token of each sequence, without forming any keys or values.
 
     For a head with query q, q . (K x + b) is (K'q) . x plus a constant that softmax ignores, and the sum of
@@ -73,8 +73,8 @@ def _attend_from(chosen: Tensor, layer: Layer, heads: int, piece: MicroBatch, st
     )
     probes = torch.einsum("rhd,hdw->rhw", query * query.shape[-1] ** -0.5, key_weight)
     mixtures, totals = [], []
-    counts = [sequences for sequences, _ in piece.shapes]
-    for probe, block, bias in zip(probes.split(counts), piece.blocks(states), piece.biases, strict=True):
+    counts = [sequences for sequences, _ in batch.shapes]
+    for probe, block, bias in zip(probes.split(counts), batch.blocks(states), batch.biases, strict=True):
         weights = dropped(layer.attention_dropout, torch.baddbmm(bias[:, 0], probe, block.mT).softmax(-1))
         mixtures.append(weights @ block)
         totals.append(weights.sum(-1, keepdim=True))

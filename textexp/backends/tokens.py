@@ -19,15 +19,14 @@ _TEXTS_PER_CALL = 2048
 class Tokens:
     """Row i is ``ids[starts[i] : starts[i] + lengths[i]]``. Equal texts share their storage.
 
-    ``types`` marks the two halves of a pair, and is None if the model takes no token types. Without a
-    ``pad_id``, only sequences of equal length run together.
+    ``types`` marks the two halves of a pair, and is None if the model takes no token types.
     """
 
     ids: np.ndarray
     types: np.ndarray | None
     starts: np.ndarray
     lengths: np.ndarray
-    pad_id: int | None
+    pad_id: int
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -45,7 +44,7 @@ class Tokens:
         return [tuple(self.ids[start:end].tolist()) for start, end in zip(self.starts, ends, strict=True)]
 
 
-def tokenize(tokenizer: Any, texts: Iterable[Text], max_length: int, pad_id: int | None) -> Tokens:
+def tokenize(tokenizer: Any, texts: Iterable[Text], max_length: int, pad_id: int) -> Tokens:
     """Each distinct text is tokenised once. Texts that the model cannot tell apart share one sequence."""
     if isinstance(texts, str):
         raise CfinvError("expected a list of texts, got one string")

@@ -1,8 +1,8 @@
 """English word lists, read from the packages that publish them."""
 
-import importlib.util
 from collections import defaultdict
 from functools import cache
+from importlib.metadata import distribution
 from pathlib import Path
 from statistics import fmean
 from xml.etree import ElementTree
@@ -28,9 +28,7 @@ _NOT_NAMES = """
 
 def _textblob_file(name: str) -> Path:
     """Importing textblob would take a second, for nltk, and only its data is needed."""
-    spec = importlib.util.find_spec("textblob")
-    assert spec is not None and spec.origin is not None
-    return Path(spec.origin).parent / "en" / name
+    return Path(str(distribution("textblob").locate_file(f"textblob/en/{name}")))
 
 
 @cache

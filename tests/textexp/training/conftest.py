@@ -4,6 +4,7 @@ import pytest
 import torch
 import transformers
 
+from textexp.backends.architectures import allow_packing
 from textexp.training.recipe import Recipe
 from textexp.training.task import Split, Task
 
@@ -29,7 +30,7 @@ def toy_model():
         model = transformers.AutoModelForSequenceClassification.from_config(config)
         for parameter in model.parameters():
             parameter.data += 0.2 * torch.randn_like(parameter)
-        return model.eval()
+        return allow_packing(model.eval())
 
     return build
 

@@ -7,6 +7,7 @@ import torch
 import transformers
 
 from cfinv import CfinvError
+from textexp.backends.architectures import IGNORE_PADDING
 from textexp.backends.dropout import dropped
 from textexp.backends.micro_batches import Layout, cut
 from textexp.backends.models import TextModel, load_classifier, load_encoder
@@ -24,9 +25,9 @@ def stock_inputs(tokenizer, texts):
 def test_outputs_and_gradients_equal_the_stock_models(kind, fixed, toy_model, tokenizer, pairs):
     model = toy_model(kind)
     text_model = TextModel(model, tokenizer)
-    assert (text_model.network.architecture is not None) == (kind in PACKED)
     inputs = stock_inputs(tokenizer, pairs)
     stock = model(**inputs, output_hidden_states=True)
+    assert (text_model.network.architecture is not None) == (kind in PACKED)
     real = inputs["attention_mask"][..., None]
     expected = {
         "logits": stock.logits,
@@ -84,6 +85,80 @@ def test_scores_equal_one_text_at_a_time(kind, side, toy_model, tokenizer, pairs
         inputs = tokenizer([text], truncation=True, max_length=text_model.max_length, return_tensors="pt")
         np.testing.assert_allclose(score, model(**inputs).logits.softmax(1)[0].detach(), atol=1e-5)
     assert len(text_model.tokenize(texts).distinct()[0]) == len(texts) - 2
+
+
+def alone(model, tokenizer, texts):
+    with torch.no_grad():
+        return torch.cat([model(**tokenizer([text], return_tensors="pt")).logits for text in texts]).float()
+
+
+SMALL = {
+    "convbert": {"embedding_size": 16},
+    "deberta-v2": {"conv_kernel_size": 3, "relative_attention": True, "pos_att_type": ["c2p", "p2c"]},
+    "mobilebert": {"embedding_size": 8, "intra_bottleneck_size": 8},
+    "modernbert": {"local_attention": 8},
+    **{kind: {"num_key_value_heads": 2, "head_dim": 8} for kind in ("mistral", "qwen2", "qwen3")},
+}
+READ_PADDING = ["convbert", "fnet", "nystromformer", "mobilebert"]
+
+
+@pytest.mark.parametrize("kind", [*IGNORE_PADDING, *READ_PADDING])
+def test_the_stock_pass_gives_each_text_its_own_logits(kind, toy_model, tokenizer, pairs):
+    model, texts = toy_model(kind, **SMALL.get(kind, {})), pairs[:12]
+    del model.base_model.cfinv_may_pack
+    text_model, expected = TextModel(model, tokenizer), alone(model, tokenizer, texts)
+    torch.testing.assert_close(
+        torch.from_numpy(text_model.output(texts, "logits")), expected, atol=1e-4, rtol=1e-4
+    )
+    is_padded = any(not each.real.all() for each in cut(text_model.tokenize(texts), text_model.layout, CPU))
+    assert is_padded == (kind in IGNORE_PADDING)
+    if kind in READ_PADDING:
+        assert not torch.allclose(model(**stock_inputs(tokenizer, texts)).logits, expected, 1e-4, 1e-4)
+
+
+def test_a_decoder_without_a_padding_token_reads_one_text_at_a_time(toy_model, tokenizer):
+    model, texts = toy_model("gpt2", pad_token_id=None), ["good w1", "bad w2", "red"]
+    found = TextModel(model, tokenizer).output(texts, "logits")
+    np.testing.assert_allclose(found, alone(model, tokenizer, texts), atol=1e-5)
+
+
+def hook_that_reads_every_token(model):
+    model.bert.encoder.layer[0].register_forward_hook(lambda _, inputs, out: out + out.mean(1, keepdim=True))
+
+
+def replaced_forward(model):
+    model.bert.encoder.layer[0].forward = lambda states, *_, **__: states
+
+
+@pytest.mark.parametrize("change", [hook_that_reads_every_token, replaced_forward])
+def test_changes_to_a_loaded_model_are_not_bypassed(change, tmp_path, toy_model, tokenizer, pairs):
+    TextModel(toy_model(), tokenizer).save(tmp_path)
+    loaded = load_classifier(tmp_path)
+    assert loaded.network.architecture is not None
+    before = loaded.output(pairs, "logits")
+    change(loaded.model)
+    expected = alone(loaded.model, tokenizer, pairs)
+    assert not np.allclose(before, expected, atol=1e-2)
+    np.testing.assert_allclose(loaded.output(pairs, "logits"), expected, atol=1e-5)
+
+
+def test_a_users_own_object_is_called_as_it_is(tmp_path, toy_model, tokenizer):
+    TextModel(toy_model(), tokenizer).save(tmp_path)
+    own = transformers.AutoModelForSequenceClassification.from_pretrained(tmp_path)
+    assert TextModel(own, tokenizer).network.architecture is None
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_precision_models_work(dtype, toy_model, tokenizer, pairs):
+    model = toy_model().to(dtype)
+    found = TextModel(model, tokenizer).output(pairs, "logits")
+    np.testing.assert_allclose(found, alone(model, tokenizer, pairs), atol=4 * torch.finfo(dtype).eps)
+
+
+def test_logits_that_are_not_finite_reach_the_caller(toy_model, tokenizer):
+    model = toy_model()
+    model.classifier.bias.data[0] = torch.nan
+    assert np.isnan(TextModel(model, tokenizer).probabilities(["good"])).all()
 
 
 @pytest.mark.parametrize("kind", ["bert", "albert"])

@@ -1,5 +1,6 @@
 """Several processes on this machine, over loopback."""
 
+import importlib
 import json
 import os
 import pickle
@@ -16,6 +17,7 @@ import pytest
 import torch
 import transformers
 
+from cfinv import CfinvError
 from textexp.backends.models import TextModel, load_classifier
 from textexp.training.loop.processes import Processes
 from textexp.training.methods import TextMethod
@@ -111,6 +113,40 @@ def test_ray_loses_no_run_and_repeats_none_when_a_worker_is_killed(
         sweep.runs["mean_probability_change"], alone["mean_probability_change"], atol=1e-4
     )
     assert load_classifier(sweep.model).labels == task.labels
+
+
+@pytest.fixture
+def unstartable_ray(monkeypatch):
+    ray = pytest.importorskip("ray")
+    monkeypatch.setattr(ray, "init", lambda *_, **__: pytest.fail("Ray was started"))
+    return ray
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ray._private.node.Node.start_api_server",
+        "ray._private.node.Node",
+        "ray._private.ray_constants.ENABLE_RAY_CLUSTER",
+        "ray._private.accelerators.tpu._get_tpu_metadata",
+    ],
+)
+def test_a_local_ray_is_refused_if_a_patched_name_has_moved(
+    name, unstartable_ray, task, recipe, tmp_path, monkeypatch
+):
+    monkeypatch.delattr(name)
+    with pytest.raises(CfinvError, match=f"has no {name}.* is not started"):
+        text_sweep(task, recipe, out=tmp_path / "out", ray_address="local")
+    assert not (tmp_path / "out").exists()
+
+
+def test_an_empty_address_does_not_start_a_ray_without_the_patches(unstartable_ray, task, recipe):
+    with pytest.raises(CfinvError, match="ray_address= is empty"):
+        text_sweep(task, recipe, ray_address="")
+
+
+def test_a_tpu_launcher_can_import_main_without_running_it():
+    assert callable(importlib.import_module("cfinv_cli.__main__").main)
 
 
 def test_the_gpu_benchmark_checks_before_it_times(monkeypatch, capsys):

@@ -1,7 +1,10 @@
+from contextlib import contextmanager
+
 import pytest
 import torch
 
 from estimators.kernel.penalties import penalty
+from textexp.backends.devices import seed_dropout
 from textexp.backends.micro_batches import Layout
 from textexp.backends.models import TextModel
 from textexp.training.loop.optimiser import ScheduledOptimiser
@@ -46,9 +49,9 @@ def test_replay_with_dropout_equals_one_retained_graph(kind, toy_model, tokenize
     text_model = TextModel(model, tokenizer)
     tokens, wanted = text_model.tokenize(pairs), ["logits", "mean"]
     step = BatchGradient(text_model.network, ALONE, Layout(200, 8, 48), retained_tokens=0)
-    pieces = step.pieces(tokens)
+    pieces = step.micro_batches(tokens)
     assert len(pieces) > 4
-    parts = [step.forward(piece, wanted, 7, index) for index, piece in enumerate(pieces)]
+    parts = [step.forward(wanted, 7, index, piece) for index, piece in enumerate(pieces)]
     order = torch.cat([piece.rows for piece in pieces]).argsort()
     loss({name: torch.cat([part[name] for part in parts])[order] for name in wanted}).backward()
     expected = gradients(model)
@@ -62,8 +65,8 @@ def test_replay_with_dropout_equals_one_retained_graph(kind, toy_model, tokenize
 def test_a_batch_that_fits_is_run_once(retained, replayed, toy_model, tokenizer, pairs):
     text_model = TextModel(toy_model(), tokenizer)
     calls = []
-    text_model.model.classifier.register_forward_hook(lambda _, inputs, logits: calls.append(len(logits)))
     step = BatchGradient(text_model.network, ALONE, Layout(200, 8, 48), retained)
+    text_model.model.classifier.register_forward_pre_hook(lambda _, inputs: calls.append(len(inputs[0])))
     step.backward(text_model.tokenize(pairs), ["logits"], loss, seed=0)
     assert sum(calls) > 80 if replayed else sum(calls) == 48
 
@@ -101,3 +104,18 @@ def test_bfloat16_gives_nearly_the_same_gradient(toy_model, tokenizer, pairs):
         step.backward(text_model.tokenize(pairs), ["logits", "mean"], loss, seed=0)
         found.append(torch.nn.utils.parameters_to_vector(gradients(text_model.model)))
     assert 1e-4 < (found[1] - found[0]).norm() / found[0].norm() < 0.1
+
+
+def test_dropout_is_seeded_on_the_card_that_runs_the_model(monkeypatch):
+    current, seeded = [0], {}
+
+    @contextmanager
+    def on_card(index):
+        current.append(index)
+        yield
+        current.pop()
+
+    monkeypatch.setattr(torch.accelerator, "device_index", on_card)
+    monkeypatch.setattr(torch.cuda, "manual_seed", lambda seed: seeded.update({current[-1]: seed}))
+    seed_dropout(torch.device("cuda:1"), 5)
+    assert seeded == {1: 5}

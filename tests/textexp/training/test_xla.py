@@ -83,12 +83,12 @@ def test_steps_equal_the_cpus(corpus, toy_model, tokenizer):
 def test_a_piece_is_replayed_with_its_dropout(corpus, toy_model, tokenizer):
     processes = Processes.join("xla")
     model = TextModel(toy_model().train().to(processes.device), tokenizer)
-    step = ScheduledOptimiser(model, FLOAT32, processes, 1, seed=0).whole_batch
-    piece = step.pieces(model.tokenize(corpus[0][:20]))[0]
+    step = ScheduledOptimiser(model, FLOAT32, processes, 1, seed=0).gradient
+    piece = step.micro_batches(model.tokenize(corpus[0][:20]))[0]
     logits = []
     for seed, retain in [(0, False), (0, True), (1, True)]:
         with torch.set_grad_enabled(retain):
-            logits.append(step.forward(piece, ["logits"], seed, 0)["logits"].detach().cpu())
+            logits.append(step.forward(["logits"], seed, 0, piece)["logits"].detach().cpu())
     torch.testing.assert_close(logits[0], logits[1])
     assert not torch.allclose(logits[0], logits[2], atol=1e-2)
 

@@ -15,7 +15,7 @@ from unittest.mock import patch
 
 import torch
 
-from cfinv.errors import CfinvError, require_extra
+from cfinv.errors import CfinvError, option, require_extra
 from estimators.sweeps.runs import Run
 from textexp.backends.devices import find_device
 from textexp.training.loop.fitting import Fitter
@@ -24,6 +24,14 @@ from textexp.training.loop.processes import Processes
 T = TypeVar("T")
 
 _RETRIES = 5
+_LOCAL_VARIABLES = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+# With the dashboard and the statistics both off, Ray still starts an API server, whose one job is then to ask
+# cloud providers' metadata addresses where it is running. A host with a TPU asks too. No option stops either.
+_LOCAL_PATCHES = {
+    "ray._private.ray_constants.ENABLE_RAY_CLUSTER": False,  # read from the variable on import
+    "ray._private.node.Node.start_api_server": lambda *_, **__: None,
+    "ray._private.accelerators.tpu._get_tpu_metadata": lambda *_, **__: None,
+}
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,11 @@ class Cluster:
 
     def __post_init__(self) -> None:
         require_extra("ray", "ray")
+        if not self.address.strip():  # Ray would start by itself, without the patches
+            raise CfinvError(f"{option('ray_address')} is empty; give 'local', or a cluster's address")
+        if self.address == "local":
+            with _private_to_this_machine():  # so that a refusal comes before any work
+                pass
         if self.cpus is not None and self.cpus < 1:
             raise CfinvError(f"each run needs one CPU or more, not {self.cpus}")
         if self.gpus is not None and not 0 <= self.gpus <= 1:
@@ -85,32 +98,33 @@ def _connected(address: str) -> Iterator[Any]:
             raise CfinvError('this process is already connected to Ray; give the address "auto" to use that')
         yield ray
         return
-    with ExitStack() as stack:
-        stack.enter_context(redirect_stdout(sys.stderr))  # Ray prints its notices, which would spoil --json
-        stack.callback(ray.shutdown)
-        options = {"logging_level": "ERROR", "log_to_driver": False}
+    options = {"logging_level": "ERROR", "log_to_driver": False}
+    # Ray prints its notices, which would spoil JSON on standard output.
+    with redirect_stdout(sys.stderr), ExitStack() as stack:
         if address == "local":
             stack.enter_context(_private_to_this_machine())
-            ray.init(address, include_dashboard=False, **options)
-        else:
-            try:
-                ray.init(address, **options)
-            except (ConnectionError, ValueError, RuntimeError) as error:
-                raise CfinvError(f"cannot reach Ray at {address}: {str(error).splitlines()[0]}") from error
+            options["include_dashboard"] = False
+        stack.callback(ray.shutdown)
+        try:
+            ray.init(address, **options)
+        except (ConnectionError, ValueError, RuntimeError) as error:
+            raise CfinvError(f"cannot reach Ray at {address}: {str(error).splitlines()[0]}") from error
         yield ray
 
 
 @contextmanager
 def _private_to_this_machine() -> Iterator[None]:
-    """Loopback only, and no usage statistics.
+    """Loopback only, no usage statistics, and no request to a cloud provider's metadata address."""
+    import ray  # noqa: F401  (first, or it would keep what it reads from the variables)
 
-    With the dashboard and the statistics both off, Ray still starts an API server, whose one job is then to
-    ask cloud providers' metadata addresses where it is running. No option turns that off.
-    """
-    variables = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-    with (
-        patch.dict(os.environ, variables),
-        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),  # read from the above on import
-        patch("ray._private.node.Node.start_api_server"),
-    ):
+    with ExitStack() as stack:
+        stack.enter_context(patch.dict(os.environ, _LOCAL_VARIABLES))
+        for name, replacement in _LOCAL_PATCHES.items():
+            try:
+                stack.enter_context(patch(name, replacement))
+            except (AttributeError, ImportError) as error:
+                raise CfinvError(
+                    f"this version of Ray has no {name}, so a local Ray cannot be kept from probing cloud "
+                    "metadata addresses and is not started; install the version that the extra 'ray' names"
+                ) from error
         yield

@@ -22,12 +22,10 @@ class ScheduledOptimiser:
         self.recipe, self.processes, self.steps, self.seed = recipe, processes, steps, seed
         self.taken = 0
         self.rate = recipe.rate_for(model.model.config.hidden_size)
-        self.whole_batch = _whole_batch(model, recipe, processes)
+        self.gradient = _batch_gradient(model, recipe, processes)
         self.parameters = [parameter for parameter in model.model.parameters() if parameter.requires_grad]
         for parameter in self.parameters:
-            parameter.grad = torch.zeros_like(
-                parameter
-            )  # sparse and absent gradients then look like any other
+            parameter.grad = torch.zeros_like(parameter)  # sparse and absent ones then look like any other
         words = model.model.get_input_embeddings().weight
         groups = [
             {
@@ -41,7 +39,7 @@ class ScheduledOptimiser:
 
     def step(self, tokens: Tokens, wanted: Collection[str], loss: Callable[[Outputs], Tensor]) -> Tensor:
         """Update the model, and return the loss without waiting for the device."""
-        value = self.whole_batch.backward(tokens, wanted, loss, seed=(self.seed << 32) + self.taken)
+        value = self.gradient.backward(tokens, wanted, loss, seed=(self.seed << 32) + self.taken)
         self.processes.sum([parameter.grad for parameter in self.parameters])
         if self.recipe.max_norm is not None:
             torch.nn.utils.clip_grad_norm_(self.parameters, self.recipe.max_norm)
@@ -54,17 +52,15 @@ class ScheduledOptimiser:
         return value
 
 
-def _whole_batch(model: TextModel, recipe: Recipe, processes: Processes) -> BatchGradient:
+def _batch_gradient(model: TextModel, recipe: Recipe, processes: Processes) -> BatchGradient:
     device, config = processes.device, model.model.config
     bfloat16 = precision_on(device, recipe.precision) == "bfloat16"
     # A generous count of what a token leaves in each layer's graph: hidden vectors and rows of attention.
     per_layer = 24 * config.hidden_size + 3 * config.num_attention_heads * model.max_length
     bytes_per_token = config.num_hidden_layers * per_layer * (3 if bfloat16 else 4)
-    state = 3 * sum(
-        parameter.nbytes for parameter in model.model.parameters()
-    )  # gradients and Adam's moments
+    state = 3 * sum(weights.nbytes for weights in model.model.parameters())  # gradients and Adam's moments
     layout = model.layout
-    if device.type == "cuda":  # by the card's size and not by what is free, since pieces decide the dropout
+    if device.type == "cuda":  # by the card's size and not by what is free, since the cut decides the dropout
         card = processes.share * torch.cuda.get_device_properties(device).total_memory
         layout = replace(layout, tokens=min(layout.tokens, max(1, int(card / 3 / bytes_per_token))))
     fitting = (int(processes.share * spare_bytes(device)) - state) // bytes_per_token

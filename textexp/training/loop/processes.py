@@ -74,7 +74,7 @@ class Processes:
 
 
 def is_first() -> bool:
-    """Whether this process is alone, or the first of the group that it has joined."""
+    """Whether this process is alone, or the first of the group that ``Processes.join`` has joined."""
     from accelerate import PartialState
 
-    return not PartialState._shared_state or PartialState().is_main_process
+    return PartialState().is_main_process

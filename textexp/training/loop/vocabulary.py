@@ -24,7 +24,7 @@ def used_rows_only(network: ForwardPass, tokens: Tokens) -> Iterator[Tokens]:
         yield tokens
         return
     is_used = np.bincount(tokens.ids, minlength=table.num_embeddings) > 0
-    is_used[: max(tokens.pad_id or 0, table.padding_idx or 0) + 1] = True  # padding keeps its number
+    is_used[: max(tokens.pad_id, table.padding_idx or 0) + 1] = True  # padding keeps its number
     used = torch.from_numpy(np.flatnonzero(is_used)).to(table.weight.device)
     rows = table.weight.detach()[used]
     small = nn.Embedding.from_pretrained(
