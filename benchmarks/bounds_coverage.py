@@ -1,6 +1,6 @@
 """How often the 95% confidence limits of ``bounds`` enclose the population's own bounds.
 
-Run ``python -m benchmarks.bounds_coverage ``, which takes some minutes. Enclosing both ends is stricter
+Run ``python -m benchmarks.bounds_coverage``, which takes some minutes. Enclosing both ends is stricter
 than covering the true value, which may lie anywhere between them.
 """
 
@@ -84,14 +84,14 @@ def coverage(scenario, samples, seed=0):
     misses, contradictions = dict.fromkeys(truth, 0), 0
     for _ in range(samples):
         try:
-            found = scenario.sample(rng).quantities
-            limits = {name: (bound.confidence_lower, bound.confidence_upper) for name, bound in found.items()}
+            limits = {name: bound.limits for name, bound in scenario.sample(rng).quantities.items()}
         except ContradictionError as error:
             limits, contradictions = error.limits or {}, contradictions + 1
         for name, bound in truth.items():
-            low, high = limits.get(name, (np.inf, -np.inf))
             # A quantity that the sample leaves undefined gets no limits, so nothing is claimed.
-            misses[name] += low is not None and not (low <= float(bound.lower) and float(bound.upper) <= high)
+            if found := limits.get(name):
+                misses[name] += not (found.lower <= float(bound.lower) and float(bound.upper) <= found.upper)
+            misses[name] += name not in limits
     return {name: 1 - missed / samples for name, missed in misses.items()}, contradictions / samples
 
 

@@ -32,11 +32,13 @@ from .mitigation.screening import ScreenedConditional as ScreenedConditional
 from .mitigation.screening import ScreenedMarginal as ScreenedMarginal
 from .mitigation.screening import giveaways as giveaways
 from .partial_id.analysis import bounds as bounds
+from .partial_id.closed_forms import Ends as Ends
 from .partial_id.closed_forms import StratumBounds as StratumBounds
 from .partial_id.closed_forms import tian_pearl as tian_pearl
 from .partial_id.linear.conflicts import ContradictionError as ContradictionError
 from .partial_id.results import Bounds as Bounds
 from .partial_id.solving import Bound as Bound
+from .partial_id.solving import ConfidenceLimits as ConfidenceLimits
 from .simulator.result import Simulation as Simulation
 from .simulator.running import simulate as simulate
 from .sweeps.metrics import Evaluation as Evaluation

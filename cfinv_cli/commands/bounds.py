@@ -1,18 +1,14 @@
 """``cfinv bounds``."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-import typer
-
-from cfinv_cli.options import Json, Report, split
+from cfinv_cli.options import Categorical, Json, Missing, Report, flag, split, table_file
 from cfinv_cli.output import emit
 
-_DATA, _LEVELS, _ASSUMPTIONS, _QUESTIONS = "Data", "Levels", "Assumptions", "Further questions"
-
-
-def _option(panel: str, metavar: str | None, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
+_DATA, _LEVELS, _ASSUMED, _ASKED = "Data", "Levels", "Assumptions", "Further questions"
+_EVENT = 'Bound any event: "Y0=0,Y1=3" has effect 0 under cause 0, and 3 under 1.'
+_PAYOFFS = "Bound the mean of complier=100,always=-60,never=0,defier=-140."
 
 
 def _payoff(text: str) -> tuple[str, float]:
@@ -27,69 +23,50 @@ def _columns(options: list[str] | None) -> list[str]:
 
 
 def bounds(
-    cause: Annotated[str, _option(_DATA, "COL", "The treatment or exposure.")],
-    effect: Annotated[str, _option(_DATA, "COL", "What it may have caused.")],
-    experimental: Annotated[Path | None, _option(_DATA, "FILE", "A randomised trial.")] = None,
-    observational: Annotated[Path | None, _option(_DATA, "FILE", "A sample in which units chose.")] = None,
-    count: Annotated[str | None, _option(_DATA, "COL", "Units in each row; otherwise one.")] = None,
-    weight: Annotated[str | None, _option(_DATA, "COL", "Survey weights.")] = None,
+    cause: Annotated[str, flag("The treatment or exposure.", "COL", _DATA)],
+    effect: Annotated[str, flag("What it may have caused.", "COL", _DATA)],
+    experimental: Annotated[Path | None, flag("A randomised trial.", "FILE", _DATA)] = None,
+    observational: Annotated[Path | None, flag("A sample in which units chose.", "FILE", _DATA)] = None,
+    count: Annotated[str | None, flag("Units in each row; otherwise one.", "COL", _DATA)] = None,
+    weight: Annotated[str | None, flag("Survey weights.", "COL", _DATA)] = None,
     prevalence: Annotated[
-        float | None, _option(_DATA, "SHARE", "For case-control data: the outcome's share of the population.")
+        float | None, flag("For case-control data: the outcome's share of the population.", "SHARE", _DATA)
     ] = None,
-    treated: Annotated[str | None, _option(_LEVELS, "LEVEL", "The treatment, unless 1, yes or true.")] = None,
-    untreated: Annotated[
-        str | None, _option(_LEVELS, "LEVEL", "What to compare it with, among several.")
-    ] = None,
-    outcome: Annotated[
-        str | None, _option(_LEVELS, "LEVEL", "The effect's level of interest, likewise.")
-    ] = None,
+    treated: Annotated[str | None, flag("The treatment, unless 1, yes or true.", "LEVEL", _LEVELS)] = None,
+    untreated: Annotated[str | None, flag("Its comparison, among several levels.", "LEVEL", _LEVELS)] = None,
+    outcome: Annotated[str | None, flag("The effect's level of interest.", "LEVEL", _LEVELS)] = None,
     monotone: Annotated[
-        bool,
-        typer.Option(
-            "--monotone", help="The treatment never prevents the outcome.", rich_help_panel=_ASSUMPTIONS
-        ),
+        bool, flag("The treatment never prevents the outcome.", None, _ASSUMED, "--monotone")
     ] = False,
     exogenous: Annotated[
-        bool,
-        typer.Option("--exogenous", help="Nothing confounds cause and effect.", rich_help_panel=_ASSUMPTIONS),
+        bool, flag("Nothing confounds cause and effect.", None, _ASSUMED, "--exogenous")
     ] = False,
-    adjust: Annotated[
-        list[str] | None, _option(_ASSUMPTIONS, "COLS", "Nothing but these confounds them.")
-    ] = None,
+    adjust: Annotated[list[str] | None, flag("Nothing but these confounds them.", "COLS", _ASSUMED)] = None,
     covariates: Annotated[
-        list[str] | None,
-        _option(_ASSUMPTIONS, "COLS", "The cause does not affect these; they narrow the bounds."),
+        list[str] | None, flag("The cause does not affect these; they narrow the bounds.", "COLS", _ASSUMED)
     ] = None,
     instrument: Annotated[
-        str | None, _option(_ASSUMPTIONS, "COL", "As good as random, and acts only through the cause.")
+        str | None, flag("As good as random, and acts only through the cause.", "COL", _ASSUMED)
     ] = None,
-    by: Annotated[list[str] | None, _option(_QUESTIONS, "COLS", "Also report each subgroup.")] = None,
-    event: Annotated[
-        str | None,
-        _option(
-            _QUESTIONS, "TEXT", 'Bound any event: "Y0=0,Y1=3" has effect 0 under cause 0, and 3 under 1.'
-        ),
-    ] = None,
-    given: Annotated[str | None, _option(_QUESTIONS, "TEXT", 'Evidence for the event: "X=1,Y=1".')] = None,
-    payoffs: Annotated[
-        str | None,
-        _option(_QUESTIONS, "TEXT", "Bound the mean of complier=100,always=-60,never=0,defier=-140."),
-    ] = None,
-    confidence: Annotated[float | None, typer.Option(help="The confidence level; 0.95 unless given.")] = None,
-    limits: Annotated[bool, typer.Option(help="Allow for sampling noise, given whole counts.")] = True,
+    by: Annotated[list[str] | None, flag("Also report each subgroup.", "COLS", _ASKED)] = None,
+    event: Annotated[str | None, flag(_EVENT, "TEXT", _ASKED)] = None,
+    given: Annotated[str | None, flag('Evidence for the event: "X=1,Y=1".', "TEXT", _ASKED)] = None,
+    payoffs: Annotated[str | None, flag(_PAYOFFS, "TEXT", _ASKED)] = None,
+    confidence: Annotated[float | None, flag("The confidence level; 0.95 unless given.")] = None,
+    limits: Annotated[bool, flag("Allow for sampling noise, given whole counts.")] = True,
     witnesses: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", file_okay=False, help="Write a model that attains each bound."),
+        Path | None, flag("Write a model that attains each bound.", "DIR", file_okay=False)
     ] = None,
+    missing: Missing = None,
+    categorical: Categorical = None,
     as_json: Json = False,
     report: Report = None,
 ) -> None:
     """Bound the probabilities of necessity and sufficiency from a trial, an observational study, or both."""
-    from estimators.partial_id import analysis
+    import estimators
 
-    result = analysis.bounds(
-        experimental,
-        observational,
+    result = estimators.bounds(
+        *(path and table_file(path, missing, categorical) for path in (experimental, observational)),
         cause=cause,
         effect=effect,
         count=count,
@@ -109,7 +86,6 @@ def bounds(
         payoffs=None if payoffs is None else dict(split("--payoffs", payoffs, _payoff)),
         confidence=confidence,
         limits=limits,
+        witnesses=witnesses,
     )
-    if witnesses is not None:
-        result.save_witnesses(witnesses)
     emit(result, as_json, report)

@@ -64,7 +64,11 @@ class CellSampler:
         return math.ceil(len(self.weights) / self._quotas.sum())
 
     def set_epoch(self, epoch: int) -> None:
-        """Make the next pass that of ``epoch``, as when a run resumes."""
+        """Make the next pass that of ``epoch``, as when a run resumes.
+
+        Args:
+            epoch: counted from 0.
+        """
         self._epoch = epoch
 
     def __iter__(self) -> Iterator[list[int]]:

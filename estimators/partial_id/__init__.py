@@ -1,1 +1,1 @@
-"""Sharp bounds on counterfactual probabilities from a trial, an observational study, or both."""
+"""Partial identification: sharp bounds on counterfactuals from a trial, an observational study, or both."""

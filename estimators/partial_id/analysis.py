@@ -1,21 +1,22 @@
 """``bounds``: from data and options to a result."""
 
 import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any
 
-from cfinv.errors import CfinvError
+from cfinv.errors import CfinvError, option
 from cfinv.progress import progress
 from estimators.partial_id.assumption_text import assumptions
-from estimators.partial_id.data.design import EXPERIMENTAL, OBSERVATIONAL, Design
 from estimators.partial_id.data.inputs import Data, is_table
-from estimators.partial_id.data.study import Study
+from estimators.partial_id.data.study import CausalStudy
 from estimators.partial_id.linear.conflicts import ContradictionError
-from estimators.partial_id.linear.queries import KINDS, Question
+from estimators.partial_id.linear.estimands import KINDS, Question
 from estimators.partial_id.results import Bounds
-from estimators.partial_id.solving import DEFAULT_CONFIDENCE, Problem
+from estimators.partial_id.solving import DEFAULT_CONFIDENCE, BoundsSolver
+from estimators.partial_id.specification import EXPERIMENTAL, OBSERVATIONAL, Specification
 
 
 def bounds(
@@ -41,16 +42,25 @@ def bounds(
     payoffs: Mapping[str, float] | None = None,
     confidence: float | None = None,
     limits: bool = True,
+    witnesses: str | os.PathLike[str] | None = None,
 ) -> Bounds:
-    """Sharp bounds on PN, PS, PNS, harm, the average effect and any counterfactual event.
+    """Partial identification: sharp bounds on PN, PS, PNS, harm, the average effect and any event.
+
+    Each bound is the exact optimum of a linear program over Balke-Pearl response functions. It assumes only
+    what the options say, and the result lists that in words.
 
     Args:
         experimental: a randomised trial. A file or DataFrame, or nested lists of counts indexed [x][y];
             lists have a leading axis for each of ``by``, ``covariates``, ``adjust`` and ``instrument``.
+            A ``cfinv.TableFile`` settles doubtful values, and rows that it marks as unknown are left out.
         observational: a sample of the same population, in which units chose the cause.
-        cause: its column. Likewise ``effect``, and the ``count`` and survey ``weight`` of each row.
-        treated: the level that is the treatment, unless that is 1, yes or true. ``untreated`` is the level
-            to compare it with, if there are several; ``outcome`` is the effect's level of interest.
+        cause: the column of the treatment or exposure.
+        effect: the column of what it may have caused.
+        count: the column of each row's number of units; otherwise a row is one unit.
+        weight: the column of survey weights.
+        treated: the level that is the treatment, unless that is 1, yes or true.
+        untreated: the level to compare it with, if there are several.
+        outcome: the effect's level of interest, unless that is 1, yes or true.
         monotone: assume that the treatment never prevents the outcome.
         exogenous: assume that nothing confounds the cause and the effect.
         instrument: a column that is as good as random, and acts on the effect only through the cause.
@@ -58,35 +68,52 @@ def bounds(
         adjust: confounders. The cause is assumed exogenous given these and any other covariates.
         by: columns whose subgroups each get bounds of their own.
         prevalence: the outcome's share of the population, if the observational data is case-control.
-        event: comparisons such as "Y0=0, Y1=3", whose probability to bound ``given`` others.
+        event: comparisons such as "Y0=0, Y1=3", whose probability to bound.
+        given: the evidence for that event, in the same form.
         payoffs: the value of selecting a "complier", an "always", a "never" and a "defier".
-        confidence: the level of the confidence limits, 0.95 unless given. ``limits=False`` skips them.
+        confidence: the level of the confidence limits, 0.95 unless given.
+        limits: whether to compute them.
+        witnesses: a folder in which to save a model that attains each bound.
+
+    Returns:
+        The bounds as exact fractions, with confidence limits if the tables hold whole counts.
 
     Raises:
         ContradictionError: no population has these tables and meets the assumptions.
+
+    References:
+        Balke and Pearl (1997), Bounds on Treatment Effects from Studies with Imperfect Compliance.
+        Tian and Pearl (2000), Probabilities of Causation: Bounds and Identification.
+        Li and Pearl (2019), Unit Selection Based on Counterfactual Logic.
+        Fay, Proschan and Brittain (2015), Combining One-Sample Confidence Procedures for Inference in the
+        Two-Sample Case.
     """
     sources = {EXPERIMENTAL: experimental, OBSERVATIONAL: observational}
     if instrument and observational is None:  # a trial with non-compliance: units chose the cause
         sources = {OBSERVATIONAL: experimental}
     present = {kind: data for kind, data in sources.items() if data is not None}
-    refusals = {
-        "give --experimental data, --observational data or both": not present,
-        "name the --cause and --effect columns": None in (cause, effect)
-        and any(map(is_table, present.values())),
-        "an exogenous cause needs no --instrument; drop one of the two": instrument and (exogenous or adjust),
-        "--prevalence applies to --observational data": prevalence is not None and observational is None,
-        "--given needs an --event": given is not None and event is None,
-        "--confidence does nothing without limits": confidence is not None and not limits,
-        "--confidence is a level from 0.5 to 0.999": confidence is not None
-        and not 0.5 <= confidence <= 0.999,
-        f"--payoffs needs a finite number for each of {', '.join(KINDS)}": payoffs is not None
-        and not _are_payoffs(payoffs),
-    }
-    for message, applies in refusals.items():
+    if not present:
+        raise CfinvError(f"give {option('experimental')} data, {option('observational')} data or both")
+    has_columns = any(map(is_table, present.values()))
+    for keyword, problem, applies in [
+        ("cause", "must name a column", has_columns and cause is None),
+        ("effect", "must name a column", has_columns and effect is None),
+        ("instrument", "adds nothing to an exogenous cause; drop one", instrument and (exogenous or adjust)),
+        (
+            "prevalence",
+            f"needs {option('observational')} data",
+            prevalence is not None and observational is None,
+        ),
+        ("prevalence", "is a share between 0 and 1", prevalence is not None and not 0 < prevalence < 1),
+        ("given", f"needs an {option('event')}", given is not None and event is None),
+        ("confidence", "does nothing without limits", confidence is not None and not limits),
+        ("confidence", "is from 0.5 to 0.999", confidence is not None and not 0.5 <= confidence <= 0.999),
+        ("payoffs", f"needs a finite number for each of {', '.join(KINDS)}", _are_wrong(payoffs)),
+    ]:
         if applies:
-            raise CfinvError(message)
+            raise CfinvError(f"{option(keyword)} {problem}")
 
-    design = Design(
+    spec = Specification(
         cause="X" if cause is None else cause,
         effect="Y" if effect is None else effect,
         count=count,
@@ -101,38 +128,38 @@ def bounds(
         monotone=monotone,
         exogenous=exogenous or bool(adjust),
     )
-    rows = design.read(present)
-    everyone, subgroups = design.studies(rows)
+    rows = spec.read(present)
+    variables = spec.variables(rows)
+    everyone, subgroups = spec.studies(rows, variables)
     if confidence is not None and not everyone.are_counts:
-        raise CfinvError("--confidence needs whole counts, since shares carry no sample size")
+        raise CfinvError(f"{option('confidence')} needs whole counts, since shares carry no sample size")
     level = (confidence or DEFAULT_CONFIDENCE) if limits and everyone.are_counts else None
-    question = Question(
-        design.contrast(everyone, event is None or payoffs is not None), event, given, payoffs
-    )
+    contrast = spec.contrast(everyone, required=event is None or payoffs is not None)
+    question = Question(contrast, event, given, payoffs)
 
-    def answer(study: Study) -> Bounds:
-        found: dict[str, Any] = Problem(study, question).solve(level)
-        tallies = {EXPERIMENTAL: study.trial, OBSERVATIONAL: study.observed}
-        units = {kind: round(t.units.sum()) for kind, t in tallies.items() if t and rows[kind].are_counts}
-        return Bounds(study, question, level, units, assumptions(study, design, rows), **found)
+    def answer(study: CausalStudy) -> Bounds:
+        found: dict[str, Any] = BoundsSolver(study, question).solve(level)
+        tables = {EXPERIMENTAL: study.trial, OBSERVATIONAL: study.observed}
+        units = {kind: round(t.units.sum()) for kind, t in tables.items() if t and rows[kind].are_counts}
+        return Bounds(study, question, level, units, assumptions(study, spec, rows), **found)
 
     groups: dict[str, Bounds | str] = {}
     result = answer(everyone)
     for label, study in progress(subgroups.items(), "subgroups"):
         try:
-            groups[label] = (
-                answer(study) if study.populated else "the population has no units in this subgroup"
-            )
+            groups[label] = answer(study) if study.populated else "the population has no units in it"
         except ContradictionError as error:
             groups[label] = str(error)
-    return replace(result, groups=groups)
+    if witnesses is not None:
+        result.save_witnesses(witnesses)
+    return replace(result, groups=groups, notes=tuple(n for each in variables.values() for n in each.notes))
 
 
 def _names(names: str | Sequence[str]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names)
 
 
-def _are_payoffs(payoffs: object) -> bool:
+def _are_wrong(payoffs: object) -> bool:
     if not isinstance(payoffs, Mapping) or payoffs.keys() != KINDS.keys():
-        return False
-    return all(isinstance(value, Real) and math.isfinite(value) for value in payoffs.values())
+        return payoffs is not None
+    return not all(isinstance(value, Real) and math.isfinite(value) for value in payoffs.values())

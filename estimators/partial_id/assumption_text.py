@@ -1,13 +1,13 @@
 """What an analysis assumed, in words for a reader who is not a specialist."""
 
-from estimators.partial_id.data.design import OBSERVATIONAL, Design
-from estimators.partial_id.data.inputs import Rows
-from estimators.partial_id.data.study import Study, describe
+from estimators.partial_id.data.inputs import CountedRows
+from estimators.partial_id.data.study import CausalStudy, describe
+from estimators.partial_id.specification import OBSERVATIONAL, Specification
 
 
-def assumptions(study: Study, design: Design, rows: dict[str, Rows]) -> tuple[str, ...]:
+def assumptions(study: CausalStudy, spec: Specification, rows: dict[str, CountedRows]) -> tuple[str, ...]:
     """One sentence for each thing that the bounds rest on."""
-    cause, effect, covariates = study.cause.column, study.effect.column, ", ".join(design.covariates)
+    cause, effect, covariates = study.cause.column, study.effect.column, ", ".join(spec.covariates)
     within = f" among units alike in {covariates}" if covariates else ""
     said = []
     if study.trial:
@@ -18,12 +18,17 @@ def assumptions(study: Study, design: Design, rows: dict[str, Rows]) -> tuple[st
             arms = ", with its arms as they are" if study.exogenous else ""
             said.append(f"The results describe the population of the trial{arms}.")
     if study.observed:
-        said.append(_sampling(design, effect))
+        said.append(_sampling(spec, effect))
         if study.trial:
             said.append("Both tables come from the same population.")
     for kind, table in rows.items():
         if table.weights is not None:
-            said.append(f"The {kind} rows are weighted by {design.weight}, and were sampled independently.")
+            said.append(f"The {kind} rows are weighted by {spec.weight}, and were sampled independently.")
+        if table.left_out:
+            said.append(
+                f"The {kind} data's units with an unknown value are missing completely at random. "
+                f"They are left out; there are {table.left_out:,.15g}."
+            )
     if study.instrument:
         said.append(
             f"The instrument {study.instrument.column} is as good as random{within}, "
@@ -37,11 +42,11 @@ def assumptions(study: Study, design: Design, rows: dict[str, Rows]) -> tuple[st
         said.append(_monotonicity(study))
     if covariates:
         said.append(f"{cause} has no effect on {covariates}.")
-    if design.by:
+    if spec.by:
         said.append(
-            f"All this also holds in each subgroup, and {cause} has no effect on {', '.join(design.by)}."
+            f"All this also holds in each subgroup, and {cause} has no effect on {', '.join(spec.by)}."
         )
-    sizes = [tally.totals[study.populated].sum(axis=(2, 3)) for tally in study.samples.values()]
+    sizes = [table.totals[study.populated].sum(axis=(2, 3)) for table in study.samples.values()]
     if empty := sum(int((size == 0).sum()) for size in sizes):
         said.append(
             f"Nothing is assumed of an arm without units, which widens the bounds; there are {empty:,}."
@@ -51,20 +56,20 @@ def assumptions(study: Study, design: Design, rows: dict[str, Rows]) -> tuple[st
     return tuple(said)
 
 
-def _sampling(design: Design, effect: str) -> str:
-    if design.prevalence is not None:
+def _sampling(spec: Specification, effect: str) -> str:
+    if spec.prevalence is not None:
         return (
             f"The {OBSERVATIONAL} data is a case-control sample, drawn by {effect} alone from a population "
-            f"in which the prevalence is {float(design.prevalence):g}."
+            f"in which the prevalence is {float(spec.prevalence):g}."
         )
     return (
         f"The {OBSERVATIONAL} data is taken as a sample of the population. "
-        "For a case-control study, which samples by the outcome, give --prevalence."
+        "For a case-control study, which samples by the outcome, give the prevalence."
     )
 
 
-def _monotonicity(study: Study) -> str:
-    if len(study.cause.names) == len(study.effect.names) == 2:
+def _monotonicity(study: CausalStudy) -> str:
+    if study.shape[1:] == (2, 2):
         return f"Monotonicity: {describe(study.cause, 1)} never prevents {describe(study.effect, 1)}."
     cause, effect = (
         f"{variable.column} ({' < '.join(variable.names)})" for variable in (study.cause, study.effect)

@@ -22,7 +22,12 @@ _CHUNK = 2**13  # strata at a time, so that every temporary array stays in the c
 
 
 class Ends(NamedTuple):
-    """The lower and upper bounds, one of each for each stratum."""
+    """The identified sets of one quantity in many strata.
+
+    Attributes:
+        lower: each stratum's lower bound.
+        upper: each stratum's upper bound.
+    """
 
     lower: NDArray[np.float64]
     upper: NDArray[np.float64]
@@ -30,7 +35,16 @@ class Ends(NamedTuple):
 
 @dataclass(frozen=True)
 class StratumBounds(Result):
-    """Bounds for each stratum. They are NaN where undefined, and where the stratum is not ``consistent``."""
+    """Tian-Pearl bounds for each stratum. They are NaN where undefined, or not ``consistent``.
+
+    Attributes:
+        pn: the probability of necessity.
+        ps: the probability of sufficiency.
+        pns: the probability of both.
+        harm: the probability that the treatment prevents the outcome.
+        ace: the average causal effect.
+        consistent: whether the stratum's tables fit the assumptions.
+    """
 
     pn: Ends
     ps: Ends
@@ -80,10 +94,22 @@ def tian_pearl(
     monotone: bool = False,
     exogenous: bool = False,
 ) -> StratumBounds:
-    """Sharp bounds on PN, PS, PNS, harm and the effect for each table [..., x, y] of counts or shares.
+    """Tian-Pearl bounds on PN, PS, PNS, harm and the effect, for many 2 x 2 contingency tables at once.
 
     Index 1 is the treatment and the outcome. An inequality counts as violated beyond 1e-12. For one table,
     ``bounds`` gives exact fractions, confidence limits and the inequality itself.
+
+    Args:
+        experimental: counts or shares [..., x, y] from randomised trials.
+        observational: the same from samples in which units chose the cause.
+        monotone: assume that the treatment never prevents the outcome.
+        exogenous: assume that nothing confounds the cause and the effect.
+
+    Returns:
+        Arrays of sharp bounds in floating point, shaped like the leading axes.
+
+    References:
+        Tian and Pearl (2000), Probabilities of Causation: Bounds and Identification.
     """
     given = [None if table is None else _tables(table) for table in (experimental, observational)]
     shapes = [table.shape for table in given if table is not None]

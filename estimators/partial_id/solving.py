@@ -1,17 +1,18 @@
 """One study's answer: exact bounds with confidence limits, or the contradiction that rules them out."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 
+from cfinv.stats import Estimate
 from estimators.partial_id.confidence.melding import melded_limits
 from estimators.partial_id.confidence.projection import plausible_populations
-from estimators.partial_id.data.study import Study
+from estimators.partial_id.data.study import CausalStudy
 from estimators.partial_id.linear.conflicts import ContradictionError, violation
+from estimators.partial_id.linear.estimands import Question
 from estimators.partial_id.linear.programs import Extreme, Populations, matching_populations
-from estimators.partial_id.linear.queries import Question
-from estimators.partial_id.linear.response_functions import arms_of, filled, response_types
+from estimators.partial_id.linear.response_functions import arms_of, filled, response_functions
 
 DEFAULT_CONFIDENCE = 0.95
 _LONGEST_FRACTION_BITS = 3000
@@ -20,58 +21,98 @@ _MOST_VIOLATIONS_COMPARED = 200
 
 
 @dataclass(frozen=True)
-class Bound:
-    """The least and greatest value that the data allow; None if no unit can have the evidence.
+class ConfidenceLimits(Estimate):
+    """A confidence interval for a partially identified quantity, which encloses both of its true bounds.
 
-    The confidence limits enclose the population's own bounds, and so its true value, at the stated level.
+    Attributes:
+        value: the point estimate where the bounds meet, and otherwise NaN, as the data single out no point.
+    """
+
+    value: float = field(compare=False)
+
+    def __format__(self, spec: str) -> str:
+        interval = f"[{self.lower:{spec or '.3g'}}, {self.upper:{spec or '.3g'}}]"
+        return interval if math.isnan(self.value) else super().__format__(spec)
+
+
+@dataclass(frozen=True)
+class Bound:
+    """The identified set of one quantity: the least and the greatest value that the data allow.
+
+    Attributes:
+        lower: the least, exactly; None if no unit can have the evidence.
+        upper: the greatest.
+        limits: these allow for sampling noise too. Their ends are also ``confidence_lower`` and
+            ``confidence_upper``. None if they were not asked for, or the tables hold shares.
+        rounded: the ends were rounded outwards to 30 decimals, since an exact one has over 900 digits.
     """
 
     lower: Fraction | None
     upper: Fraction | None
-    confidence_lower: float | None = None
-    confidence_upper: float | None = None
-    rounded: bool = False  # outwards to 30 decimals, since the exact fraction has over 900 digits
+    limits: ConfidenceLimits | None = None
+    rounded: bool = False
+
+    json_properties = ("confidence_lower", "confidence_upper")
+
+    @property
+    def confidence_lower(self) -> float | None:
+        return self.limits.lower if self.limits else None
+
+    @property
+    def confidence_upper(self) -> float | None:
+        return self.limits.upper if self.limits else None
 
 
-class Problem:
+class BoundsSolver:
     """The linear programs for one question about one study."""
 
-    def __init__(self, study: Study, question: Question) -> None:
-        self.study, self.types = study, response_types(study)
-        self.queries = question.queries(study, self.types)
+    def __init__(self, study: CausalStudy, question: Question) -> None:
+        self.study, self.types = study, response_functions(study)
+        self.estimands = question.estimands(study, self.types)
         self._arms = arms_of(study, self.types)
-        self._has_closed_forms = study.is_binary and question.contrast is not None
+        self._has_closed_forms = study.shape == (1, 2, 2) and question.contrast is not None
+        self._units = round(sum(table.units.sum() for table in study.samples.values()))
 
     @cached_property
     def _matching(self) -> Populations:
         return matching_populations(self.study, self._arms)
 
     def extremes(self, quantity: str) -> tuple[Extreme, Extreme] | None:
-        return self._matching.extremes(self.queries[quantity])
+        return self._matching.extremes(self.estimands[quantity])
 
     def solve(self, confidence: float | None) -> dict[str, Bound]:
         """The bounds on each quantity, with limits if ``confidence`` is given."""
         if impossible := self._matching.impossible_strata():
             strata = [self.study.populated[position] for position in impossible]
             raise self._contradiction(strata, confidence or DEFAULT_CONFIDENCE)
-        found = {name: _bound(self.extremes(name)) for name in self.queries}
-        limits = {} if confidence is None else self.limits(confidence)
-        for name, (low, high) in limits.items():
-            bound = found[name]
-            if bound.lower is not None and bound.upper is not None:
-                low, high = min(low, float(bound.lower)), max(high, float(bound.upper))
-                found[name] = replace(bound, confidence_lower=low, confidence_upper=high)
-        return found
+        limits = {} if confidence is None else self._limits(confidence)
+        return {name: self._bound(name, limits.get(name)) for name in self.estimands}
 
-    def limits(self, confidence: float) -> dict[str, tuple[float, float]]:
+    def _bound(self, quantity: str, limits: tuple[float, float] | None) -> Bound:
+        if (extremes := self.extremes(quantity)) is None:
+            return Bound(None, None)
+        lower, upper = (extreme.value for extreme in extremes)
+        value = float(lower) if lower == upper else math.nan
+        if rounded := max(lower.denominator, upper.denominator).bit_length() > _LONGEST_FRACTION_BITS:
+            scale = _ROUNDED_DENOMINATOR
+            lower, upper = (
+                Fraction(math.floor(lower * scale), scale),
+                Fraction(math.ceil(upper * scale), scale),
+            )
+        if limits is None:
+            return Bound(lower, upper, None, rounded)
+        low, high = min(limits[0], float(lower)), max(limits[1], float(upper))
+        return Bound(lower, upper, ConfidenceLimits(value, low, high, self._units), rounded)
+
+    def _limits(self, confidence: float) -> dict[str, tuple[float, float]]:
         """Confidence limits: the narrower melded ones where they exist, and projected ones for the rest."""
         limits = melded_limits(self.study, confidence) if self._has_closed_forms else {}
-        if others := [name for name in self.queries if name not in limits]:
+        if others := [name for name in self.estimands if name not in limits]:
             limits |= self._projected(plausible_populations(self.study, self._arms, confidence), others)
         return limits
 
     def _projected(self, plausible: Populations, names: list[str]) -> dict[str, tuple[float, float]]:
-        extremes = {name: plausible.extremes(self.queries[name]) for name in names}
+        extremes = {name: plausible.extremes(self.estimands[name]) for name in names}
         return {name: (float(ends[0].value), float(ends[1].value)) for name, ends in extremes.items() if ends}
 
     def _contradiction(self, strata: list[int], confidence: float) -> ContradictionError:
@@ -96,22 +137,10 @@ class Problem:
         plausible = plausible_populations(study, self._arms, confidence)
         if plausible.impossible_strata():
             return ContradictionError(f"{message} Sampling noise cannot explain all that fails.", False)
-        limits = self._projected(plausible, list(self.queries))
-        listed = ", ".join(f"{name} [{low:.3g}, {high:.3g}]" for name, (low, high) in limits.items())
-        return ContradictionError(
-            f"{message} Sampling noise could explain this ({p}); if it does, "
-            f"the {confidence * 100:g}% confidence limits are {listed}.",
-            True,
-            limits,
+        projected = self._projected(plausible, list(self.estimands))
+        limits = {name: ConfidenceLimits(math.nan, *ends, self._units) for name, ends in projected.items()}
+        listed = ", ".join(f"{name} {interval}" for name, interval in limits.items())
+        message += (
+            f" Sampling noise could explain this ({p}); if it does, the {confidence * 100:g}% confidence"
         )
-
-
-def _bound(extremes: tuple[Extreme, Extreme] | None) -> Bound:
-    if extremes is None:
-        return Bound(None, None)
-    lower, upper = (extreme.value for extreme in extremes)
-    if max(lower.denominator, upper.denominator).bit_length() <= _LONGEST_FRACTION_BITS:
-        return Bound(lower, upper)
-    scale = _ROUNDED_DENOMINATOR
-    lower, upper = Fraction(math.floor(lower * scale), scale), Fraction(math.ceil(upper * scale), scale)
-    return Bound(lower, upper, rounded=True)
+        return ContradictionError(f"{message} limits are {listed}.", True, limits)

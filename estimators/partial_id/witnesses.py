@@ -6,15 +6,15 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from cfinv.levels import Levels
-from estimators.partial_id.data.study import Study
+from estimators.partial_id.data.study import CausalStudy
 from estimators.partial_id.linear.programs import Extreme
-from estimators.partial_id.linear.response_functions import Responses
+from estimators.partial_id.linear.response_functions import ResponseFunctions
 from scm.core.equations import Table
 from scm.core.values import value_from_text
 from scm.model import SCM
 
 
-def witness(study: Study, types: Responses, extreme: Extreme) -> SCM:
+def witness(study: CausalStudy, types: ResponseFunctions, extreme: Extreme) -> SCM:
     """The population ``extreme`` as a model of the cause X and the effect Y.
 
     The noise U is a unit's stratum and response type. The noise V, independent of it, sets the instrument
@@ -52,7 +52,9 @@ def witness(study: Study, types: Responses, extreme: Extreme) -> SCM:
 
 
 def _values(variable: Levels) -> list[Any]:
-    return list(map(value_from_text, variable.names))
+    values = list(map(value_from_text, variable.names))
+    is_distinct = len(set(values)) == len(values)  # 007 and 7 may be two levels
+    return values if is_distinct else [f"#{name}" for name in variable.names]
 
 
 def _assignment(strata: list[str], sizes: Any, arms: list[Any]) -> tuple[list[Fraction], Table]:

@@ -1,7 +1,9 @@
-"""Confidence limits for a binary cause and effect that hold for rare events and at the bounds' corners.
+"""Melded confidence limits for a binary cause and effect, which hold for rare events and at corners.
 
 Rare events. Each arm's shares are drawn from their confidence distribution, with one more unit placed
-wherever it widens the interval most. For one proportion this gives Clopper and Pearson's interval.
+wherever it widens the interval most. For one proportion this gives Clopper and Pearson's interval. It is the
+melding of Fay, Proschan and Brittain (2015), Combining One-Sample Confidence Procedures for Inference in the
+Two-Sample Case, Biometrics 71, extended here to more samples.
 
 Corners. A lower bound is the greater of two branches, so where they nearly tie, noise in either pushes its
 estimate up. Each draw therefore moves the estimate by the worse of the branches' deviations. The other
@@ -16,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from cfinv.progress import progress
-from estimators.partial_id.data.study import Study
+from estimators.partial_id.data.study import CausalStudy
 from estimators.partial_id.tian_pearl import Block, blocks, evidence, numerators
 
 _NEAR_TIE = 3.0
@@ -24,9 +26,13 @@ _DRAWS_IN_TAIL = (100, 500)  # beyond each limit: with many strata, and with one
 _CHUNK = 10_000
 
 
-def melded_limits(study: Study, confidence: float) -> dict[str, tuple[float, float]]:
+def melded_limits(study: CausalStudy, confidence: float) -> dict[str, tuple[float, float]]:
     """Limits that enclose the population's bounds. The draws have a fixed seed, so results repeat."""
-    study = study.regroup(_positions(study), tuple(study.strata[i] for i in study.populated))
+    # Strata go in the order of their tables, so that renaming them changes no draw.
+    order = sorted(
+        study.populated, key=lambda i: [table.totals[i].tolist() for table in study.samples.values()]
+    )
+    study = study.regroup({i: study.strata[i] for i in order})
     strata, tail = len(study.strata), (1 - confidence) / 2
     draws = np.clip(2 * _DRAWS_IN_TAIL[1] / strata, *_DRAWS_IN_TAIL) / tail
     chunk = max(50, _CHUNK // strata)
@@ -44,13 +50,7 @@ def melded_limits(study: Study, confidence: float) -> dict[str, tuple[float, flo
     return limits
 
 
-def _positions(study: Study) -> Any:
-    positions = np.full(len(study.strata), -1)
-    positions[study.populated] = range(len(study.populated))
-    return positions
-
-
-def _widest_draws(study: Study, rng: np.random.Generator, draws: int) -> dict[str, Any]:
+def _widest_draws(study: CausalStudy, rng: np.random.Generator, draws: int) -> dict[str, Any]:
     """(lower, upper) for each draw, at the worst placing of the extra units."""
     estimate, weights, placings = _draw(study, rng, draws)
     centres = [block.branches(study.monotone) for block in estimate]
@@ -87,7 +87,7 @@ def _moved_end(sign: int, estimated: tuple[Any, ...], drawn: tuple[Any, ...]) ->
 
 
 def _draw(
-    study: Study, rng: np.random.Generator, draws: int
+    study: CausalStudy, rng: np.random.Generator, draws: int
 ) -> tuple[list[Block], Any, Iterator[list[Block]]]:
     """The estimated blocks, the strata's drawn shares, and drawn blocks for each placing of extra units."""
     population = study.population.by_cause() if study.exogenous else study.population

@@ -12,15 +12,15 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
-from estimators.partial_id.data.study import Study
-from estimators.partial_id.linear.programs import Populations, Stratum
+from estimators.partial_id.data.study import CausalStudy
+from estimators.partial_id.linear.programs import Populations, StratumPolytope
 from estimators.partial_id.linear.response_functions import Arm, memberships
 from scm.exact.lp import Polytope
 
 _DENOMINATOR = 10**15
 
 
-def plausible_populations(study: Study, arms: Sequence[Arm], confidence: float) -> Populations:
+def plausible_populations(study: CausalStudy, arms: Sequence[Arm], confidence: float) -> Populations:
     """The populations that sampling noise cannot rule out."""
     by_arm = study.population.map(lambda cells: cells.sum(axis=(2, 3), keepdims=True))
     by_arm = replace(by_arm, heaviest=by_arm.heaviest.max(keepdims=True))
@@ -32,8 +32,8 @@ def plausible_populations(study: Study, arms: Sequence[Arm], confidence: float) 
     tail = (1 - confidence) / (strata * per_stratum)
 
     limits = {
-        name: [tally.lower_limits((2, 3), tail, complement) for complement in (False, True)]
-        for name, tally in study.samples.items()
+        name: [table.lower_limits((2, 3), tail, complement) for complement in (False, True)]
+        for name, table in study.samples.items()
     }
     matrix = _with_slacks(memberships(arms))
     found = []
@@ -44,7 +44,7 @@ def plausible_populations(study: Study, arms: Sequence[Arm], confidence: float) 
         )
         widths = [1 - rest - low for low, rest in zip(lows, lows_of_rest, strict=True)]
         polytope = Polytope(matrix, [1, *lows, *widths])
-        found.append(Stratum(polytope, arms[0].members.shape[1], 2 * len(lows), _floors(arm_weights)))
+        found.append(StratumPolytope(polytope, arms[0].members.shape[1], 2 * len(lows), _floors(arm_weights)))
     return Populations(found, _floors(by_stratum.lower_limits((0,), tail)))
 
 

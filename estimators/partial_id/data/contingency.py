@@ -1,4 +1,4 @@
-"""A sample reduced to its cells, with what sampling noise allows each cell to be."""
+"""A sample's contingency table, with what sampling noise allows each cell to be."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from cfinv.stats import clopper_pearson
 from scm.core.noise import as_rational
 
 
@@ -20,7 +21,7 @@ def exact(number: Any) -> Fraction:
 
 
 @dataclass(frozen=True)
-class Tally:
+class ContingencyTable:
     """Arrays over [stratum, arm, x, y]. Each arm of each stratum is a sample of its own.
 
     A trial's arms are the levels of the cause, and its x axis has length 1. An observational study has one
@@ -33,7 +34,7 @@ class Tally:
     heaviest: NDArray[np.float64]  # the most that one unit weighs, for each y
 
     def map(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> Self:
-        """The tally with ``change`` applied to each array. The y axis must stay last."""
+        """The table with ``change`` applied to each array. The y axis must stay last."""
         return type(self)(change(self.totals), change(self.units), change(self.squares), self.heaviest)
 
     def by_cause(self) -> Self:
@@ -68,15 +69,13 @@ class Tally:
         These are Clopper and Pearson's limits when weights are equal: the other side gets one more unit, at
         the heaviest weight. Unequal weights enter through gamma variables with the same mean and variance.
         """
-        from scipy.special import betaincinv
-
         own = np.array([self.totals.astype(float), self.squares])
         rest = own.sum(axis=tuple(axis + 1 for axis in within), keepdims=True) - own
         extra = self.heaviest if complement else self.heaviest.max()
         own, rest = (rest, own) if complement else (own, rest)
         own_shape, own_scale = _gamma(*own)
         rest_shape, rest_scale = _gamma(rest[0] + extra, rest[1] + extra**2)
-        share = np.nan_to_num(betaincinv(own_shape, rest_shape, tail))
+        share, _ = clopper_pearson(own_shape, own_shape + rest_shape - 1, tail)  # which adds that unit back
         return share * own_scale / (share * own_scale + (1 - share) * rest_scale)
 
 

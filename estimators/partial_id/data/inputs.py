@@ -1,10 +1,11 @@
-"""Files, DataFrames and nested lists as rows of levels with counts and weights, and rows as tallies."""
+"""Files, DataFrames and nested lists as rows of levels with counts, and their contingency tables."""
 
 import contextlib
 import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -13,10 +14,10 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from cfinv import columns
-from cfinv.errors import CfinvError
-from cfinv.io.tables import TableLike, read_table
-from cfinv.levels import Levels
-from estimators.partial_id.data.contingency import Tally, exact
+from cfinv.errors import CfinvError, listed, option, worded
+from cfinv.io.tables import TableFile, TableLike, read_table
+from cfinv.levels import Levels, read_levels, truths
+from estimators.partial_id.data.contingency import ContingencyTable, exact
 
 Data: TypeAlias = TableLike | ArrayLike
 
@@ -25,26 +26,33 @@ _TOTAL_NAMES = ("total", "totals", "subtotal", "grand total", "sum")
 _LARGEST_AMOUNT = 1e15
 _FEW_LEVELS = 8
 _LARGEST_GRID = 1000
+_MOST_REPEATS = 400  # of a name; enough for the coder to tell a common level from a rare slip of it
 
 
 @dataclass(frozen=True)
-class Rows:
+class CountedRows:
     """Row i stands for ``counts[i]`` units, each with the same levels and weight."""
 
     levels: dict[str, Levels]
     counts: NDArray[Any]
     weights: NDArray[np.float64] | None = None
-    has_count_column: bool = False
+    columns: Sequence[str] = ()
+    categorical: Sequence[str] = ()  # the keys of ``levels`` whose doubtful values are declared to be levels
+    left_out: float = 0  # units, for a value that the user marked as unknown
 
-    @property
+    @cached_property
+    def sizes(self) -> NDArray[np.float64]:
+        return self.counts.astype(float)
+
+    @cached_property
     def are_counts(self) -> bool:
         """Otherwise the table holds shares, which carry no sample size."""
         return not (self.counts % 1).any()
 
-    def tally(self, codes: Sequence[NDArray[np.int64] | int], shape: tuple[int, ...]) -> Tally:
+    def tabulate(self, codes: Sequence[NDArray[np.int64] | int], shape: tuple[int, ...]) -> ContingencyTable:
         """Add up the rows by their ``codes`` along [stratum, arm, x, y]."""
         cell = np.ravel_multi_index(tuple(codes), shape)
-        counts, weights = self.counts.astype(float), 1.0 if self.weights is None else self.weights
+        counts, weights = self.sizes, 1.0 if self.weights is None else self.weights
         units, sums, squares = (
             np.bincount(cell, counts * weights**power, math.prod(shape)).astype(float) for power in range(3)
         )
@@ -54,44 +62,75 @@ class Rows:
         else:
             totals = np.array([int(x) if x.is_integer() else exact(x) for x in sums.tolist()], object)
         heaviest = np.full(shape[-1], np.max(weights * (counts > 0)))
-        return Tally(totals.reshape(shape), units.reshape(shape), squares.reshape(shape), heaviest)
+        return ContingencyTable(totals.reshape(shape), units.reshape(shape), squares.reshape(shape), heaviest)
 
 
 def is_table(data: Data) -> bool:
     """Whether ``data`` has named columns, as opposed to being an array of counts."""
-    return isinstance(data, str | os.PathLike | pd.DataFrame)
+    return isinstance(data, str | os.PathLike | pd.DataFrame) or hasattr(data, "to_pandas")
 
 
-def read_rows(data: Data, names: Sequence[str], count: str | None, weight: str | None) -> Rows:
+def read_rows(data: Data, names: Sequence[str], count: str | None, weight: str | None) -> CountedRows:
     """The rows of ``data``. An array of counts has one axis for each of ``names``."""
-    if is_table(data):
-        rows = _from_frame(read_table(data, expected=names), names, count, weight)
-    else:
-        rows = _from_array(data, names)
+    rows = _from_table(data, names, count, weight) if is_table(data) else _from_array(data, names)
     if not (rows.counts if rows.weights is None else rows.counts * rows.weights).any():
         raise CfinvError("there are no units")
     return rows
 
 
-def _from_frame(frame: pd.DataFrame, names: Sequence[str], count: str | None, weight: str | None) -> Rows:
-    found = {name: columns.levels(frame, name) for name in names}
+def _from_table(data: Any, names: Sequence[str], count: str | None, weight: str | None) -> CountedRows:
+    frame, marked = _read_settled(data, names)
+    used = [name for name in marked if columns.has([*names, count, weight], name)]
+    is_unknown = frame[[columns.find(frame.columns, name) for name in used]].isna().any(axis=1)
+    frame, unknown = frame[~is_unknown] if used else frame, frame[is_unknown]
+    if frame.empty:
+        raise CfinvError("there are no units")
+    found = {name: _levels(frame, name, is_label=name in names[-2:]) for name in names}
     weights = _amounts(frame, weight) if weight and columns.has(frame.columns, weight) else None
+    categorical = [name for name in names if columns.column(frame, name).dtype == "category"]
     if count and (columns.has(frame.columns, count) or not _repeats(frame)):
-        return Rows(found, _counts(frame, count, found), weights, has_count_column=True)
+        counts, left_out = _counts(frame, count, found), columns.numbers(unknown, count, missing=0).sum()
+    else:
+        _refuse_counts(frame, found, weight)
+        counts, left_out = np.ones(len(frame)), len(unknown)
+    return CountedRows(found, counts, weights, list(frame.columns), categorical, left_out)
+
+
+def _read_settled(data: Any, names: Sequence[str]) -> tuple[pd.DataFrame, list[str]]:
+    """The table, and its columns with values marked as unknown. Marks may be for another table's columns."""
+    if not (isinstance(data, TableFile) and (data.missing or data.categorical)):
+        return read_table(data, expected=names), []
+    own = read_table(replace(data, missing={}, categorical=()), expected=names).columns
+    missing = {name: values for name, values in data.missing.items() if columns.has(own, name)}
+    categorical = [name for name in data.categorical if columns.has(own, name)]
+    return read_table(replace(data, missing=missing, categorical=categorical), expected=names), list(missing)
+
+
+def _levels(frame: pd.DataFrame, name: str, is_label: bool) -> Levels:
+    """Leaving rows out is an assumption, so the user must ask for it."""
+    found = columns.levels(frame, name, allow_missing=True, is_label=is_label)
+    if not found.known.all():
+        mark = columns.column(frame, name)[~found.known].astype("string").fillna("").iloc[0]
+        remedy = worded("drop them", f"pass {option('missing')} {f'{name}={mark}'!r}")
+        problem = f"a level is needed; if such rows are missing at random, {remedy}"
+        raise columns.cell_error(frame, name, ~found.known, problem)
+    return found
+
+
+def _refuse_counts(frame: pd.DataFrame, found: dict[str, Levels], weight: str | None) -> None:
     cells = pd.DataFrame({name: levels.codes for name, levels in found.items()})
     grid = math.prod(len(levels.names) for levels in found.values())
     is_one_row_a_cell = grid / 2 < len(frame) <= grid and not cells.duplicated().any()
     for name in frame.columns:
-        if not columns.has([*names, weight], name) and _seems_to_count(frame, name, is_one_row_a_cell):
+        if not columns.has([*found, weight], name) and _seems_to_count(frame, name, is_one_row_a_cell):
             raise CfinvError(
                 f"each row would be taken as one unit, but the column {name!r} seems to count units; "
-                f"pass --count {name}, or remove that column"
+                f"pass {worded(f'count={name!r}', option('count') + f' {name}')}, or remove that column"
             )
-    return Rows(found, np.ones(len(frame)), weights)
 
 
 def _seems_to_count(frame: pd.DataFrame, name: str, is_one_row_a_cell: bool) -> bool:
-    """Forgetting --count would give a wrong answer that looks right."""
+    """Forgetting the count column would give a wrong answer that looks right."""
     if columns.has(_COUNT_NAMES, name):
         return columns.fold(name) in ("count", "counts") or not _repeats(frame.drop(columns=name))
     if is_one_row_a_cell or _is_full_grid(frame.drop(columns=name)):
@@ -125,7 +164,7 @@ def _counts(frame: pd.DataFrame, name: str, found: dict[str, Levels]) -> NDArray
     total = counts.sum()
     are_percentages = counts.max() <= 100 and total > 50 and abs(math.remainder(total, 100)) < 0.5
     if (counts % 1).any() and not (counts.max() <= 1 or are_percentages):
-        problem = "whole counts without thousands points, or shares, are needed; weights go in --weight"
+        problem = f"shares, or counts without thousands points, are needed; weights go in {option('weight')}"
         raise columns.cell_error(frame, name, counts % 1 > 0, problem)
     return counts
 
@@ -137,7 +176,7 @@ def _amounts(frame: pd.DataFrame, name: str) -> NDArray[np.float64]:
     return values
 
 
-def _from_array(data: Data, names: Sequence[str]) -> Rows:
+def _from_array(data: Data, names: Sequence[str]) -> CountedRows:
     cells = np.array(data, dtype=object)
     if cells.ndim != len(names):
         raise CfinvError(
@@ -151,32 +190,34 @@ def _from_array(data: Data, names: Sequence[str]) -> Rows:
         name: Levels(name, codes.ravel(), tuple(map(str, range(size))))
         for name, codes, size in zip(names, np.indices(cells.shape), cells.shape, strict=True)
     }
-    return Rows(found, np.array(list(map(exact, cells.flat)), object))
+    return CountedRows(found, np.array(list(map(exact, cells.flat)), object))
 
 
-def shared_levels(found: Sequence[Levels], last: object = None) -> list[Levels]:
-    """One column of several tables, recoded to one list of levels. Of two levels, ``last`` comes second.
+def shared_levels(tables: Sequence[CountedRows], name: str, is_label: bool) -> Levels:
+    """One column over the rows of all the tables in turn, coded as if they were one table of units.
 
-    A yes/no column has both levels even where only one occurs.
+    A yes/no cause or effect (``is_label``) has both levels even where only one occurs.
     """
-    spelled = [name for levels in found for name in levels.names]
-
-    def merged(names: list[str]) -> Levels:
-        return columns.levels(pd.DataFrame({found[0].column: names}), found[0].column)
-
-    shared = merged(spelled)
-    if len(shared.names) == 1 and len((completed := merged([*spelled, "0", "1"])).names) == 2:
-        shared = completed
+    found = [table.levels[name] for table in tables]
+    spelled = [level for levels in found for level in levels.names]
+    units = [np.bincount(levels.codes, table.sizes) for levels, table in zip(found, tables, strict=True)]
+    repeats = np.concatenate(units).clip(1, _MOST_REPEATS).astype(int)
+    cells = np.append(
+        np.array(spelled, object).repeat(repeats), [old for each in found for old in each.merged]
+    )
+    is_declared = any(name in table.categorical for table in tables)
+    shared = read_levels(pd.Categorical(cells) if is_declared else cells, found[0].column, is_label=is_label)
+    if is_label and len(shared.names) == 1 and truths(shared.names):
+        shared = replace(read_levels([*cells, "0", "1"], shared.column), merged=shared.merged)
     # Where each table has a level of its own, one level is likely spelled or coded in two ways.
     each_has_its_own = len(shared.names) > max(2, *(len(levels.names) for levels in found))
-    are_few_names = shared.numbers is None and len(shared.names) <= _FEW_LEVELS
+    are_few_names = len(shared.names) <= _FEW_LEVELS and shared.numbers is None
     if each_has_its_own and (are_few_names or len(spelled) - len(shared.names) < 2):
-        first, second = (", ".join(levels.names[:10]) for levels in found)
+        first, second = (listed(levels.names, 10) for levels in found)
         raise CfinvError(
             f"the tables differ in the levels of {shared.column!r}: one has {first}, the other {second}; "
             "spell them alike, or add rows with a count of 0"
         )
-    if last is not None and len(shared.names) == 2 and shared.code(last) == 0:
-        shared = Levels(shared.column, 1 - shared.codes, shared.names[::-1])
-    recodings = np.split(shared.codes, np.cumsum([len(levels.names) for levels in found]))
-    return [replace(shared, codes=new[levels.codes]) for levels, new in zip(found, recodings, strict=False)]
+    recodings = np.split(shared.codes[repeats.cumsum() - repeats], [len(found[0].names)])
+    codes = [new[levels.codes] for levels, new in zip(found, recodings, strict=False)]
+    return replace(shared, codes=np.concatenate(codes))

@@ -1,17 +1,17 @@
 """The data and the assumptions of one analysis."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cfinv.levels import Levels
-from estimators.partial_id.data.contingency import Tally
+from estimators.partial_id.data.contingency import ContingencyTable
 
 
-class Contrast(NamedTuple):
+class ComparedLevels(NamedTuple):
     """The codes that the probabilities of causation compare. Without an outcome, the effect is a number."""
 
     treated: int
@@ -20,28 +20,28 @@ class Contrast(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Study:
+class CausalStudy:
     """Monotonicity follows the order of the levels. ``strata`` holds labels such as "sex=F, age=old"."""
 
     cause: Levels
     effect: Levels
     instrument: Levels | None
-    trial: Tally | None
-    observed: Tally | None
+    trial: ContingencyTable | None
+    observed: ContingencyTable | None
     strata: tuple[str, ...]
     monotone: bool
     exogenous: bool
     are_counts: bool  # otherwise a table holds shares, which carry no sample size
 
     @cached_property
-    def samples(self) -> dict[str, Tally]:
-        """The tallies that constrain the answer. Under exogeneity an observational study is a trial."""
+    def samples(self) -> dict[str, ContingencyTable]:
+        """The tables that constrain the answer. Under exogeneity an observational study is a trial."""
         observed = self.observed.by_cause() if self.observed and self.exogenous else self.observed
-        return {name: tally for name, tally in (("trial", self.trial), ("observed", observed)) if tally}
+        return {name: table for name, table in (("trial", self.trial), ("observed", observed)) if table}
 
     @cached_property
-    def population(self) -> Tally:
-        """The tally whose strata and arms have the population's shares.
+    def population(self) -> ContingencyTable:
+        """The table whose strata and arms have the population's shares.
 
         A trial's arms say nothing about what units would choose, unless the cause is exogenous.
         """
@@ -56,14 +56,20 @@ class Study:
         return np.flatnonzero(self.population.totals.sum(axis=(1, 2, 3))).tolist()
 
     @property
-    def is_binary(self) -> bool:
-        """Whether Tian and Pearl's closed forms apply."""
-        return len(self.cause.names) == len(self.effect.names) == 2 and not self.instrument
+    def shape(self) -> tuple[int, int, int]:
+        """How many levels the instrument (1 without one), the cause and the effect have."""
+        return (
+            len(self.instrument.names) if self.instrument else 1,
+            len(self.cause.names),
+            len(self.effect.names),
+        )
 
-    def regroup(self, targets: NDArray[np.int64], strata: tuple[str, ...]) -> Self:
-        """The study with stratum i added to ``strata[targets[i]]``, or left out where that is -1."""
-        trial, observed = (tally and tally.regroup(targets) for tally in (self.trial, self.observed))
-        return replace(self, trial=trial, observed=observed, strata=strata)
+    def regroup(self, labels: Mapping[int, str]) -> Self:
+        """The study with stratum i added to a new one called ``labels[i]``, or left out if it has none."""
+        strata = {label: target for target, label in enumerate(dict.fromkeys(labels.values()))}
+        targets = np.array([strata[labels[i]] if i in labels else -1 for i in range(len(self.strata))])
+        trial, observed = (table and table.regroup(targets) for table in (self.trial, self.observed))
+        return replace(self, trial=trial, observed=observed, strata=tuple(strata))
 
 
 def describe(variable: Levels, code: int, relation: str = "=") -> str:

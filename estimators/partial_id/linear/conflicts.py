@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -10,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cfinv.errors import CfinvError
-from estimators.partial_id.data.study import Study
+from cfinv.stats import Estimate
+from estimators.partial_id.data.study import CausalStudy
 from estimators.partial_id.linear.response_functions import Arm, memberships
 from scm.exact.lp import Optimum, minimise
 
@@ -18,15 +20,17 @@ from scm.exact.lp import Optimum, minimise
 class ContradictionError(CfinvError):
     """No population has these tables and meets the assumptions.
 
-    ``noise_could_explain`` is None when the tables hold shares, which carry no sample size. Where noise
-    could, ``limits`` holds confidence limits for each quantity, which stay valid.
+    Attributes:
+        noise_could_explain: whether sampling noise could be the cause; None if the tables hold shares, which
+            carry no sample size.
+        limits: where it could, each quantity's confidence limits, which stay valid.
     """
 
     def __init__(
         self,
         message: str,
         noise_could_explain: bool | None = None,
-        limits: dict[str, tuple[float, float]] | None = None,
+        limits: Mapping[str, Estimate] | None = None,
     ) -> None:
         super().__init__(message)
         self.noise_could_explain, self.limits = noise_could_explain, limits
@@ -36,7 +40,7 @@ class ContradictionError(CfinvError):
 class Violation:
     """An inequality that every population obeys and a stratum breaks: sum of factor * share <= ceiling."""
 
-    study: Study
+    study: CausalStudy
     stratum: int
     terms: list[tuple[Arm, NDArray[Any]]]
     ceiling: int
@@ -66,28 +70,27 @@ class Violation:
         study = self.study
         moments = (_mean_and_variance(study, self.stratum, *term) for term in self.terms)
         mean, variance = map(sum, zip(*moments, strict=True))
-        pairs_of_arms = math.comb(len(study.instrument.names), 2) if study.instrument else 1
-        tests = len(study.strata) * len(study.cause.names) * len(study.effect.names) * pairs_of_arms
-        return (
-            min(1.0, tests * math.erfc((mean - self.ceiling) / math.sqrt(2 * variance)) / 2)
-            if variance
-            else 1.0
-        )
+        arms, k, m = study.shape
+        tests = len(study.strata) * k * m * max(math.comb(arms, 2), 1)
+        tail = math.erfc((mean - self.ceiling) / math.sqrt(2 * variance)) / 2 if variance else 1.0
+        return min(1.0, tests * tail)
 
 
-def _mean_and_variance(study: Study, stratum: int, arm: Arm, factors: NDArray[Any]) -> tuple[float, float]:
+def _mean_and_variance(
+    study: CausalStudy, stratum: int, arm: Arm, factors: NDArray[Any]
+) -> tuple[float, float]:
     """Of an arm's part of an inequality. Half a unit joins the lowest cell, so no arm is free of noise."""
-    tally, values = study.samples[arm.sample], factors.astype(float)
+    table, values = study.samples[arm.sample], factors.astype(float)
     totals, squares = (
-        cells[stratum, arm.index].astype(float).ravel() for cells in (tally.totals, tally.squares)
+        cells[stratum, arm.index].astype(float).ravel() for cells in (table.totals, table.squares)
     )
-    extra = np.resize(tally.heaviest, len(totals)) * (np.arange(len(totals)) == values.argmin())
+    extra = np.resize(table.heaviest, len(totals)) * (np.arange(len(totals)) == values.argmin())
     totals, squares = totals + extra / 2, squares + extra**2 / 2
     mean = values @ totals / totals.sum()
     return mean, squares @ (values - mean) ** 2 / totals.sum() ** 2
 
 
-def violation(study: Study, stratum: int, arms: list[Arm]) -> Violation:
+def violation(study: CausalStudy, stratum: int, arms: list[Arm]) -> Violation:
     """The inequality that ``stratum`` breaks most.
 
     It is the dual solution of: minimise t, so that a population is within t standard errors of every share.

@@ -1,4 +1,4 @@
-"""The populations that agree with a study, and the least and greatest value of a query among them."""
+"""The populations that agree with a study, and the least and greatest value of an estimand among them."""
 
 import math
 from collections.abc import Sequence
@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cfinv.progress import progress
-from estimators.partial_id.data.study import Study
+from estimators.partial_id.data.study import CausalStudy
 from estimators.partial_id.linear.response_functions import Arm, filled, memberships
 from scm.exact.lp import Optimum, Polytope
 
 
-class Query(NamedTuple):
+class Estimand(NamedTuple):
     """E[numerator] / E[denominator], each exact over [arm, type], or [1, type] if the arm is irrelevant.
 
-    The numerator is 0 wherever the denominator is. Without a denominator, the query is a plain mean.
+    The numerator is 0 wherever the denominator is. Without a denominator, the estimand is a plain mean.
     """
 
     numerator: NDArray[Any]
@@ -26,7 +26,7 @@ class Query(NamedTuple):
 
 
 class Extreme(NamedTuple):
-    """The two means of a query in one population, which is {type: share} in each stratum."""
+    """The two means of an estimand in one population, which is {type: share} in each stratum."""
 
     numerator: Fraction
     denominator: Fraction
@@ -38,7 +38,7 @@ class Extreme(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Stratum:
+class StratumPolytope:
     """The shares of the ``types`` are the polytope's first variables, and ``slacks`` more follow."""
 
     polytope: Polytope
@@ -59,7 +59,7 @@ class Stratum:
 class Populations:
     """Mixtures of strata. Weights of strata or arms that sum to less than 1 are lower limits."""
 
-    strata: Sequence[Stratum]
+    strata: Sequence[StratumPolytope]
     weights: Sequence[Fraction]
 
     def impossible_strata(self) -> list[int]:
@@ -67,30 +67,30 @@ class Populations:
         impossible = {stratum for stratum in set(self.strata) if stratum.minimise(0) is None}
         return [position for position, stratum in enumerate(self.strata) if stratum in impossible]
 
-    def extremes(self, query: Query) -> tuple[Extreme, Extreme] | None:
+    def extremes(self, estimand: Estimand) -> tuple[Extreme, Extreme] | None:
         """The populations with the least and the greatest value, or None if its denominator is always 0."""
-        if query.denominator is None:
-            query = Query(query.numerator, np.ones_like(query.numerator))
+        if estimand.denominator is None:
+            estimand = Estimand(estimand.numerator, np.ones_like(estimand.numerator))
         else:
-            start = self._least(query, 0, -1)
+            start = self._least(estimand, 0, -1)
             if not start.denominator:
                 return None
-            if start.denominator != self._least(query, 0, 1).denominator:
-                return self._improve(query, start, 1), self._improve(query, start, -1)
-        return self._least(query, 1, 0), self._least(query, -1, 0)
+            if start.denominator != self._least(estimand, 0, 1).denominator:
+                return self._improve(estimand, start, 1), self._improve(estimand, start, -1)
+        return self._least(estimand, 1, 0), self._least(estimand, -1, 0)
 
-    def _improve(self, query: Query, best: Extreme, sign: int) -> Extreme:
+    def _improve(self, estimand: Estimand, best: Extreme, sign: int) -> Extreme:
         """Dinkelbach's method: n/d is the least ratio once d * numerator - n * denominator is never < 0."""
         while True:
             n, d = best.value.as_integer_ratio()
-            found = self._least(query, sign * d, -sign * n)
+            found = self._least(estimand, sign * d, -sign * n)
             if sign * (d * found.numerator - n * found.denominator) >= 0:
                 return best
             best = found
 
-    def _least(self, query: Query, *factors: int) -> Extreme:
+    def _least(self, estimand: Estimand, *factors: int) -> Extreme:
         """The population that minimises factors[0] * E[numerator] + factors[1] * E[denominator]."""
-        parts = np.array(query, object)
+        parts = np.array(estimand, object)
         means, shares = {}, {}
         distinct = dict.fromkeys(self.strata)
         for stratum in progress(distinct, "strata") if len(distinct) > 1 else distinct:
@@ -124,10 +124,10 @@ def _mix(
     return scale, mixed
 
 
-def matching_populations(study: Study, arms: Sequence[Arm]) -> Populations:
+def matching_populations(study: CausalStudy, arms: Sequence[Arm]) -> Populations:
     """The populations that have exactly the study's shares, over its populated strata."""
     sizes = study.population.totals[study.populated].sum(axis=(2, 3))
-    built: dict[object, Stratum] = {}  # thin strata often have the same table
+    built: dict[object, StratumPolytope] = {}  # thin strata often have the same table
     strata, types, total = [], arms[0].members.shape[1], sizes.sum()
     for stratum, row in zip(study.populated, sizes, strict=True):
         used = filled(arms, study, stratum)
@@ -135,6 +135,6 @@ def matching_populations(study: Study, arms: Sequence[Arm]) -> Populations:
         arm_weights = [Fraction(size, row.sum()) for size in row]
         key = (*map(id, used), *shares, *arm_weights)
         if key not in built:
-            built[key] = Stratum(Polytope(memberships(used), [1, *shares]), types, 0, arm_weights)
+            built[key] = StratumPolytope(Polytope(memberships(used), [1, *shares]), types, 0, arm_weights)
         strata.append(built[key])
     return Populations(strata, [Fraction(size, total) for size in sizes.sum(axis=1)])

@@ -1,4 +1,7 @@
-"""Response types: all that a unit would do in every world. Their shares are the linear program's unknowns."""
+"""Balke-Pearl response functions: all that a unit would do in every world.
+
+Units with the same functions form a type, and the types' shares are the linear program's unknowns.
+"""
 
 import math
 from collections.abc import Sequence
@@ -11,15 +14,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cfinv.errors import LimitError
-from estimators.partial_id.data.study import Study, describe
+from estimators.partial_id.data.study import CausalStudy, describe
 
 MOST_STRATA = 5_000
 MOST_CELLS = 250
 MOST_ENTRIES = 2_000_000
 
 
-def check_size(k: int, m: int, arms: int, monotone: bool, exogenous: bool, strata: int) -> None:
-    """Refuse a program for k causes and m effects that is too large, before anything is built."""
+def check_size(study: CausalStudy) -> None:
+    """Refuse a program that is too large, before anything is built."""
+    (arms, k, m), strata = study.shape, len(study.strata)
     advice = "merge some levels"
     if strata > MOST_STRATA:
         raise LimitError(f"the covariates give {strata:,} strata, and the limit is {MOST_STRATA:,}; {advice}")
@@ -27,7 +31,7 @@ def check_size(k: int, m: int, arms: int, monotone: bool, exogenous: bool, strat
     levels += f" with {arms:,} of the instrument" * (arms > 1) + f" in {strata:,} strata" * (strata > 1)
     if (cells := (arms + 1) * k * m) > MOST_CELLS:
         raise LimitError(f"{levels} give {cells:,} constraints, and the limit is {MOST_CELLS}; {advice}")
-    types = (math.comb(m + k - 1, k) if monotone else m**k) * (1 if exogenous else k**arms)
+    types = (math.comb(m + k - 1, k) if study.monotone else m**k) * (1 if study.exogenous else k**arms)
     if types * cells * strata > MOST_ENTRIES:
         raise LimitError(
             f"{levels} give a linear program of {types * cells * strata:.3g} entries, "
@@ -36,7 +40,7 @@ def check_size(k: int, m: int, arms: int, monotone: bool, exogenous: bool, strat
 
 
 @dataclass(frozen=True)
-class Responses:
+class ResponseFunctions:
     """Type t takes the cause ``choices[z, t]`` in arm z, and has the effect ``outcomes[x, t]`` under x."""
 
     choices: NDArray[np.int64]
@@ -48,16 +52,13 @@ class Responses:
         return np.take_along_axis(self.outcomes, self.choices, axis=0)
 
 
-def response_types(study: Study) -> Responses:
+def response_functions(study: CausalStudy) -> ResponseFunctions:
     """The types that the assumptions allow. An exogenous cause is an instrument that everyone obeys."""
-    causes, effects = range(len(study.cause.names)), range(len(study.effect.names))
-    arms = len(study.instrument.names) if study.instrument else 1
-    choices = np.array([causes] if study.exogenous else list(product(causes, repeat=arms)))
-    k = len(causes)
-    outcomes = np.array(
-        list(combinations_with_replacement(effects, k) if study.monotone else product(effects, repeat=k))
-    )
-    return Responses(choices.T.repeat(len(outcomes), axis=1), np.tile(outcomes.T, len(choices)))
+    arms, k, m = study.shape
+    choices = np.array([range(k)] if study.exogenous else list(product(range(k), repeat=arms)))
+    functions = combinations_with_replacement(range(m), k) if study.monotone else product(range(m), repeat=k)
+    outcomes = np.array(list(functions))
+    return ResponseFunctions(choices.T.repeat(len(outcomes), axis=1), np.tile(outcomes.T, len(choices)))
 
 
 @dataclass(frozen=True)
@@ -69,23 +70,23 @@ class Arm:
     members: NDArray[np.int64]
     labels: tuple[str, ...]
 
-    def totals(self, study: Study, stratum: int) -> NDArray[Any]:
+    def totals(self, study: CausalStudy, stratum: int) -> NDArray[Any]:
         return study.samples[self.sample].totals[stratum, self.index].ravel()
 
-    def shares(self, study: Study, stratum: int) -> list[Fraction]:
+    def shares(self, study: CausalStudy, stratum: int) -> list[Fraction]:
         totals = self.totals(study, stratum)
         return [Fraction(total, totals.sum()) for total in totals]
 
 
-def arms_of(study: Study, types: Responses) -> list[Arm]:
+def arms_of(study: CausalStudy, types: ResponseFunctions) -> list[Arm]:
     """What each arm of each sample measures."""
     causes, effects = (
         [describe(variable, code) for code in range(len(variable.names))]
         for variable in (study.cause, study.effect)
     )
     arms = []
-    for sample, tally in study.samples.items():
-        for index in range(tally.totals.shape[1]):
+    for sample, table in study.samples.items():
+        for index in range(table.totals.shape[1]):
             if sample == "trial" or study.exogenous:
                 cell = types.outcomes[index]
                 given = f"do({causes[index]})" if sample == "trial" else causes[index]
@@ -99,7 +100,7 @@ def arms_of(study: Study, types: Responses) -> list[Arm]:
     return arms
 
 
-def filled(arms: Sequence[Arm], study: Study, stratum: int) -> list[Arm]:
+def filled(arms: Sequence[Arm], study: CausalStudy, stratum: int) -> list[Arm]:
     """The arms that have units in ``stratum``. The others constrain nothing."""
     return [arm for arm in arms if arm.totals(study, stratum).any()]
 

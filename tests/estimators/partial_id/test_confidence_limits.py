@@ -4,6 +4,7 @@ import pytest
 from scipy import stats
 
 from benchmarks.bounds_coverage import EVEN, SCENARIOS, Scenario, coverage
+from cfinv.stats import Estimate
 from estimators import bounds
 from estimators.partial_id.confidence import melding
 
@@ -83,6 +84,22 @@ def test_projected_limits_close_in_on_the_bounds_as_the_sample_grows():
     for name, bound in large.quantities.items():
         assert limits(bound) == pytest.approx((bound.lower, bound.upper), abs=5e-3)
         assert np.ptp(limits(small.quantities[name])) > np.ptp(limits(bound))
+
+
+def test_limits_are_an_estimate_with_a_value_only_where_the_bounds_meet():
+    found = bounds([[10**9, 0], [60, 40]], [[9, 0], [1, 1]])
+    assert isinstance(found.ace.limits, Estimate)
+    assert (found.ace.limits.value, found.ace.limits.n) == (0.4, 10**9 + 111)
+    wide = bounds([[70, 30], [60, 40]]).pns
+    assert np.isnan(wide.limits.value) and f"{wide.limits:.1f}" == "[0.0, 0.5]"
+
+
+def test_the_frame_holds_floats_with_nan_for_what_is_undefined():
+    frame = (
+        bounds(None, [[3, 1], [4, 0]], limits=False).to_frame().set_index("quantity").drop(columns="group")
+    )
+    assert (frame.dtypes == np.float64).all() and frame.loc["pn"].isna().all()
+    assert frame.loc["pns", ["lower", "upper"]].tolist() == [0, 3 / 8]
 
 
 def test_shares_get_no_limits():

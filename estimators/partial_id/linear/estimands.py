@@ -9,13 +9,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cfinv.errors import CfinvError, located
+from cfinv.errors import CfinvError, located, option
 from cfinv.levels import Levels, fold
 from estimators.partial_id.data.contingency import exact
-from estimators.partial_id.data.study import Contrast, Study, describe
-from estimators.partial_id.linear.programs import Query
-from estimators.partial_id.linear.response_functions import Responses
+from estimators.partial_id.data.study import CausalStudy, ComparedLevels, describe
+from estimators.partial_id.linear.programs import Estimand
+from estimators.partial_id.linear.response_functions import ResponseFunctions
 
+#: What reports call each quantity.
+TITLES = {
+    "pn": "PN",
+    "ps": "PS",
+    "pns": "PNS",
+    "harm": "Harm",
+    "ace": "Average effect",
+    "benefit": "Payoff",
+    "event": "Event",
+}
 #: Whether each kind of unit has the outcome when untreated, and when treated.
 KINDS = {"complier": (False, True), "always": (True, True), "never": (False, False), "defier": (True, False)}
 _RELATIONS = {
@@ -36,42 +46,44 @@ _SYNTAX = 'write conditions such as "Y0=0, Y1>=2, X=1", "Y(drug)=dead" or "Y1>Y0
 class Question:
     """What to bound: the probabilities of causation for a contrast, an event, and the value of payoffs."""
 
-    contrast: Contrast | None
+    contrast: ComparedLevels | None
     event: str | None
     given: str | None
     payoffs: Mapping[str, float] | None
 
-    def queries(self, study: Study, types: Responses) -> dict[str, Query]:
-        queries = self._compare(study, types, self.contrast) if self.contrast else {}
+    def estimands(self, study: CausalStudy, types: ResponseFunctions) -> dict[str, Estimand]:
+        estimands = self._compare(study, types, self.contrast) if self.contrast else {}
         if self.event is not None:
             event = _condition(study, types, self.event)
-            queries["event"] = _chance(
+            estimands["event"] = _chance(
                 event, None if self.given is None else _condition(study, types, self.given)
             )
-        return queries
+        return estimands
 
-    def _compare(self, study: Study, types: Responses, contrast: Contrast) -> dict[str, Query]:
+    def _compare(
+        self, study: CausalStudy, types: ResponseFunctions, contrast: ComparedLevels
+    ) -> dict[str, Estimand]:
         treated, untreated = types.outcomes[[contrast.treated]], types.outcomes[[contrast.untreated]]
         if contrast.outcome is None:
             numbers = np.array(study.effect.numbers, object)
-            return {"ace": Query(numbers[treated] - numbers[untreated])}
+            return {"ace": Estimand(numbers[treated] - numbers[untreated])}
         treated, untreated = treated == contrast.outcome, untreated == contrast.outcome
         helped = treated & ~untreated
-        queries = {
+        estimands = {
             "pn": _chance(helped, (types.choices == contrast.treated) & treated),
             "ps": _chance(helped, (types.choices == contrast.untreated) & ~untreated),
             "pns": _chance(helped),
             "harm": _chance(untreated & ~treated),
-            "ace": Query(treated.astype(int) - untreated),
+            "ace": Estimand(treated.astype(int) - untreated),
         }
         if self.payoffs is not None:
             payoff = np.zeros((2, 2), object)
             for kind, (without, under) in KINDS.items():
                 payoff[int(without), int(under)] = exact(self.payoffs[kind])
-            queries["benefit"] = Query(payoff[untreated.astype(int), treated.astype(int)])
-        return queries
+            estimands["benefit"] = Estimand(payoff[untreated.astype(int), treated.astype(int)])
+        return estimands
 
-    def sentence(self, study: Study, quantity: str, value: str) -> str:
+    def sentence(self, study: CausalStudy, quantity: str, value: str) -> str:
         """What it means that ``quantity`` has ``value``."""
         if quantity == "event" or self.contrast is None:
             among = "everyone" if self.given is None else f"those with {self.given}"
@@ -91,18 +103,18 @@ class Question:
         }[quantity]
 
 
-def _chance(event: NDArray[np.bool_], given: NDArray[np.bool_] | None = None) -> Query:
+def _chance(event: NDArray[np.bool_], given: NDArray[np.bool_] | None = None) -> Estimand:
     if given is None:
-        return Query(event.astype(int))
-    return Query(*(part.astype(int) for part in np.broadcast_arrays(event & given, given)))
+        return Estimand(event.astype(int))
+    return Estimand(*(part.astype(int) for part in np.broadcast_arrays(event & given, given)))
 
 
-def _condition(study: Study, types: Responses, text: str) -> NDArray[np.bool_]:
+def _condition(study: CausalStudy, types: ResponseFunctions, text: str) -> NDArray[np.bool_]:
     """Which types meet all the comma-separated comparisons of ``text``, in each arm."""
     met = np.ones((1, 1), bool)
     with located(f"the event {text!r}"):
         if "|" in text:
-            raise CfinvError("put the evidence in --given")
+            raise CfinvError(f"put the evidence in {option('given')}")
         for comparison in re.split(f",{_OUTSIDE_BRACKETS}", text):
             left, symbol, right = [*map(str.strip, _RELATION.split(comparison, maxsplit=1)), "", ""][:3]
             if not right or (term := _term(study, types, left)) is None:
@@ -111,7 +123,7 @@ def _condition(study: Study, types: Responses, text: str) -> NDArray[np.bool_]:
     return met
 
 
-def _right_side(study: Study, types: Responses, variable: Levels, text: str) -> Any:
+def _right_side(study: CausalStudy, types: ResponseFunctions, variable: Levels, text: str) -> Any:
     """The code of a level, or the codes of another term for the same variable."""
     try:
         return variable.code(text.strip("'\""))
@@ -134,7 +146,7 @@ def _compared(variable: Levels, codes: NDArray[np.int64], symbol: str, other: An
     return _RELATIONS[symbol](ranks[codes], ranks[other])
 
 
-def _term(study: Study, types: Responses, text: str) -> tuple[Levels, NDArray[np.int64]] | None:
+def _term(study: CausalStudy, types: ResponseFunctions, text: str) -> tuple[Levels, NDArray[np.int64]] | None:
     """The variable in ``text`` and its codes by type: X, Y, Y1 or Y(1), or with the columns' names."""
     cause, effect, name = fold(study.cause.column), fold(study.effect.column), fold(text)
     seen = {"x": (study.cause, types.choices), "y": (study.effect, types.effects)}
@@ -142,5 +154,7 @@ def _term(study: Study, types: Responses, text: str) -> tuple[Levels, NDArray[np
     if name in seen:
         return seen[name]
     setting = rf"(?:(?:x|{re.escape(cause)}) ?==? ?)?"
-    match = re.fullmatch(rf"(?:{re.escape(effect)}|y)(?: ?[(\[]{setting}(.+)[)\]]|_?(.+))", name)
+    pattern = rf"(?:{re.escape(effect)}|y)(?: ?[(\[]{setting}(.+)[)\]]|_?(.+))"
+    # The level keeps its case if it can, since Aa and aa may be two.
+    match = re.fullmatch(pattern, text, re.IGNORECASE) or re.fullmatch(pattern, name)
     return match and (study.effect, types.outcomes[[study.cause.code((match[1] or match[2]).strip("'\""))]])

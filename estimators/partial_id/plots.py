@@ -1,0 +1,45 @@
+"""Bounds as bars, over their confidence limits."""
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from cfinv.report.plotting import BLUE, GREY, SKY, draw_intervals, subplots
+from cfinv.stats import Estimate
+from estimators.partial_id.linear.estimands import TITLES
+from estimators.partial_id.solving import Bound
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_NOTHING = Estimate(math.nan, math.nan, math.nan, 0)
+
+
+def plot_bounds(rows: Mapping[str, Mapping[str, Bound]], confidence: float | None, title: str) -> "Figure":
+    """A panel for each quantity, with a bar for each row's bounds and a line for its confidence limits."""
+    names = list(next(iter(rows.values())))
+    columns = min(len(names), 3)
+    lines = math.ceil(len(names) / columns)
+    size = (2.2 + 2.6 * max(columns, 2), 0.8 + lines * (0.9 + 0.3 * len(rows)))
+    figure, axes = subplots(lines, columns, size, sharey=True, squeeze=False)
+    for panel, name in zip(axes.flat, names, strict=False):
+        bounds = [found[name] for found in rows.values()]
+        draw_intervals(panel, list(rows), [bound.limits or _NOTHING for bound in bounds], colour=GREY)
+        for row, bound in enumerate(bounds):
+            if bound.lower is None or bound.upper is None:
+                panel.text(
+                    0.5, row, "undefined", transform=panel.get_yaxis_transform(), ha="center", color=GREY
+                )
+                continue
+            ends = [float(bound.lower), float(bound.upper)]
+            panel.plot(ends, [row, row], color=SKY, linewidth=8, solid_capstyle="butt")
+            panel.plot(ends, [row, row], "|", color=BLUE, markersize=11, markeredgewidth=2)
+        panel.set_title(TITLES[name])
+        panel.grid(axis="y", visible=False)
+        panel.locator_params(axis="x", nbins=5)
+    for panel in axes.flat[len(names) :]:
+        panel.remove()
+    limits = f"; lines are {confidence * 100:g}% confidence limits" if confidence else ""
+    figure.suptitle(title)
+    figure.supxlabel(f"Bars are sharp bounds{limits}", fontsize="medium")
+    return figure
