@@ -116,8 +116,9 @@ def forward_in_pieces(forward: Callable[[Inputs], Tensor], pieces: Sequence[Inpu
 def _replayable(forward: Callable[[Inputs], Any], micro_batch: Inputs, seeded: bool = False) -> Any:
     # checkpoint saves the random state of its arguments' devices, but does not look inside a BatchEncoding.
     found = () if seeded else _tensors(micro_batch)
-    options = {"use_reentrant": False, "preserve_rng_state": not seeded}
-    return checkpoint(lambda *_: forward(micro_batch), *found, **options)
+    return checkpoint(
+        lambda *_: forward(micro_batch), *found, use_reentrant=False, preserve_rng_state=not seeded
+    )
 
 
 def _tensors(held: Any) -> Iterator[Tensor]:
