@@ -6,6 +6,7 @@ from .io.export import write_table as write_table
 from .io.tables import TableFile as TableFile
 from .io.tables import read_table as read_table
 from .io.tables import stream_table as stream_table
+from .predictor import Predictor as Predictor
 from .report.results import Basis as Basis
 from .report.results import Result as Result
 from .stats import Estimate as Estimate

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
+from cfinv.errors import CfinvError
 from cfinv.report.results import Result
 
 
@@ -44,6 +45,12 @@ class Gate:
 
     def __str__(self) -> str:
         return f"{self.verdict.title()}: {self.reason}"
+
+
+def checked_share(tolerance: float) -> None:
+    """Refuses a tolerance that is no share, or that would let everything pass."""
+    if not 0 <= tolerance < 1:
+        raise CfinvError(f"the tolerance is a share from 0 to below 1, such as 0.02; got {tolerance}")
 
 
 class Gated(Result):

@@ -9,7 +9,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal, InvalidOperation
 from fractions import Fraction
 from itertools import combinations
@@ -41,12 +41,19 @@ class Levels:
         codes: Each row's level.
         names: Numbers by size, no before yes, and other names in alphabetical order.
         merged: Each spelling that was read as another level's name, or as unknown (None).
+        is_declared: The values came as a Categorical, so each is meant as a level.
     """
 
     column: str
     codes: NDArray[np.int64]
     names: tuple[str, ...]
     merged: Mapping[str, str | None] = field(default_factory=dict)
+    is_declared: bool = False
+
+    @classmethod
+    def of(cls, names: Iterable[str]) -> "Levels":
+        """Levels without rows, in which to ``find`` a name."""
+        return cls("", np.zeros(0, np.int64), tuple(names))
 
     @property
     def known(self) -> NDArray[np.bool_]:
@@ -68,6 +75,10 @@ class Levels:
         """A sentence that lists the merges, if there were any."""
         merges = [f"{old!r} as {'unknown' if new is None else repr(new)}" for old, new in self.merged.items()]
         return [f"In {self.column!r}, read {listed(merges, 40)}."] if merges else []
+
+    def take(self, rows: np.ndarray) -> "Levels":
+        """Some of the rows, with the same levels."""
+        return replace(self, codes=self.codes[rows])
 
     def find(self, label: object) -> int | None:
         """The code of the level that ``label`` spells, or None."""
@@ -112,7 +123,8 @@ def read_levels(values: Any, name: str, *, partial: bool = False, is_label: bool
         return values
     is_declared = hasattr(getattr(values, "dtype", None), "categories")
     array = values if getattr(getattr(values, "dtype", None), "kind", "") == "O" else to_numpy(values)
-    if array.dtype.kind in "iu" and array.size and int(array.max()) - int(array.min()) < _WIDEST_RANGE:
+    is_whole = array.dtype.kind in "iu" and array.size and not is_declared
+    if is_whole and int(array.max()) - int(array.min()) < _WIDEST_RANGE:
         return _whole_numbers(array.astype(np.int64, copy=False), name, partial)  # a training step's path
     if array.dtype.kind in "biuf":
         distinct, inverse = np.unique(array, return_inverse=True)
@@ -134,7 +146,7 @@ def read_levels(values: Any, name: str, *, partial: bool = False, is_label: bool
     is_written = array.dtype.kind not in "biuf"
     merged = {old: new for old, new in read.items() if is_written and _is_merged(old, new, groups, code_of)}
     codes = np.array([code_of.get(cell, -1) for cell in cells], np.int64)[inverse].reshape(array.shape)
-    return Levels(name, codes, names, merged)
+    return Levels(name, codes, names, merged, is_declared)
 
 
 def crossed(parts: Sequence[Levels]) -> Levels:
@@ -153,7 +165,7 @@ def crossed(parts: Sequence[Levels]) -> Levels:
 
 def refuse_placeholder(y: Levels) -> None:
     """Refuses a negative label beside 0, 1, ..., which many data sets give to rows without a label."""
-    numbers = y.numbers or []
+    numbers = [] if y.is_declared else y.numbers or []
     if len(numbers) > 2 and numbers[0] < 0 and numbers[1:] == list(range(len(numbers) - 1)):
         raise _two_readings(y.column, y.names[0])
 
@@ -230,11 +242,12 @@ def _grouped(
         if not is_declared:
             _refuse_strays({each: sum(uses[cell] for cell in spellings[each]) for each in keys}, name)
     groups = []
-    for cells in map(spellings.get, keys):
-        twins = next((pair for pair in combinations(cells or (), 2) if _may_differ(*pair)), None)
+    for cells in (spellings[each] for each in keys):
+        twins = next((pair for pair in combinations(cells, 2) if _may_differ(*pair)), None)
         if twins and not is_declared:
             raise _two_readings(name, *twins)
-        groups += [[cell] for cell in sorted(cells or ())] if twins else [cells or []]
+        apart = [[cell for cell in cells if _named(cell) == own] for own in sorted(set(map(_named, cells)))]
+        groups += apart if twins else [cells]
     return groups
 
 
@@ -287,9 +300,8 @@ def _is_merged(old: str, new: str | None, groups: list[list[str]], code_of: Mapp
 
 
 def _named(spelling: str) -> str:
-    """A number in its shortest form, unless zeros pad it, as they do a postcode."""
-    is_plain_number = _number(spelling) is not None and not re.match(r"0\d|.*\.\d*[1-9]0+$", spelling)
-    return key(spelling) if is_plain_number else spelling
+    """A whole number in its shortest form, unless it is written as a code may be, such as 007."""
+    return key(spelling) if re.fullmatch(r"[+-]?(0|[1-9]\d*)(\.0*)?", spelling) else spelling
 
 
 def _number(label: str) -> Decimal | None:

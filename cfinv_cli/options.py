@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_OF_THE_OUTPUT = ("as_json", "report", "check")
+
 
 def flag(text: str, metavar: str | None = None, panel: str | None = None, *names: str, **limits: Any) -> Any:
     """An option, named after its parameter unless ``names`` are given."""
@@ -75,6 +77,22 @@ LossOption = Annotated[Loss, typer.Option("--loss", help="The loss that risks an
 def given(**options: Any) -> dict[str, Any]:
     """The options that the user gave."""
     return {name: value for name, value in options.items() if value is not None}
+
+
+def keywords(parameters: dict[str, Any], **lists: Callable[[str], Any]) -> dict[str, Any]:
+    """A command's parameters for its Python form: those that were given, with the named ``lists`` split.
+
+    A table's ``file`` becomes ``data``, and carries the options that settle its doubtful values.
+    """
+    arguments = given(**{name: value for name, value in parameters.items() if name not in _OF_THE_OUTPUT})
+    for name in lists.keys() & arguments.keys():
+        text = arguments[name] if isinstance(arguments[name], str) else ",".join(arguments[name])
+        arguments[name] = split(f"--{name.replace('_', '-')}", text, lists[name])
+    if "file" in arguments:
+        arguments["data"] = table_file(
+            *(arguments.pop(name, None) for name in ("file", "missing", "categorical"))
+        )
+    return arguments
 
 
 def table_file(path: Path, missing: list[str] | None, categorical: list[str] | None) -> "TableFile":

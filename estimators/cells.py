@@ -4,12 +4,22 @@ import math
 
 import numpy as np
 
+from cfinv.levels import Levels
+
 
 def cell_totals(*, y: np.ndarray, z: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """The number of rows in each cell, or their total weight, indexed [y, z]."""
-    known = (y >= 0) & (z >= 0)
-    shape = (y.max(initial=0) + 1, z.max(initial=0) + 1)
-    cells = np.ravel_multi_index((y[known], z[known]), shape)
+    return _totals([y, z], [y.max(initial=0) + 1, z.max(initial=0) + 1], weights)
+
+
+def cross_table(*variables: Levels) -> np.ndarray:
+    """How many rows have each combination of levels, those that no row has included."""
+    return _totals([each.codes for each in variables], [len(each.names) for each in variables], None)
+
+
+def _totals(codes: list[np.ndarray], shape: list[int], weights: np.ndarray | None) -> np.ndarray:
+    known = np.all([each >= 0 for each in codes], axis=0)
+    cells = np.ravel_multi_index([each[known] for each in codes], shape)
     return np.bincount(cells, None if weights is None else weights[known], math.prod(shape)).reshape(shape)
 
 

@@ -1,4 +1,3 @@
-from .backends.auditing import text_predictor as text_predictor
 from .backends.classifiers import Classifier as Classifier
 from .backends.models import TextModel as TextModel
 from .backends.models import load_classifier as load_classifier
@@ -20,6 +19,9 @@ from .experiments.registry import experiment as experiment
 from .experiments.registry import experiment_names as experiment_names
 from .necessity.analysis import features as features
 from .necessity.result import Features as Features
+from .tables import features_table as features_table
+from .tables import stress_table as stress_table
+from .tables import text_predictor as text_predictor
 from .training.hf_trainer import PenalisedTrainer as PenalisedTrainer
 from .training.methods import TextMethod as TextMethod
 from .training.own_data import train as train

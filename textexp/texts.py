@@ -1,4 +1,4 @@
-"""Checks on the texts and labels that users pass."""
+"""Texts and pairs of texts, from a user's lists or from the columns of a table."""
 
 from collections.abc import Iterable, Sized
 from typing import Any
@@ -7,8 +7,37 @@ import numpy as np
 import pandas as pd
 
 from cfinv import columns
-from cfinv.errors import CfinvError
-from textexp.backends.tokens import Text
+from cfinv.errors import CfinvError, option
+from cfinv.levels import Levels, read_levels
+
+Text = str | tuple[str, str]
+
+
+def table_texts(
+    frame: pd.DataFrame, text: str, text_pair: str | None = None
+) -> tuple[list[Text], np.ndarray]:
+    """Each row's text or pair of texts, and which rows have all of it."""
+    halves = [columns.texts(frame, name, missing="") for name in (text, text_pair) if name is not None]
+    rows: list[Any] = halves[0] if text_pair is None else list(zip(*halves, strict=True))
+    return rows, np.all([[half != "" for half in cells] for cells in halves], axis=0)
+
+
+def table_counterfactuals(
+    frame: pd.DataFrame, texts: list[Text], counterfactual: str | None, counterfactual_pair: str | None
+) -> list[Text] | None:
+    """The counterfactual of each of ``texts``. Without a column or a cell, a half stays as it is."""
+    if counterfactual is None and counterfactual_pair is None:
+        return None
+    if counterfactual_pair is not None and isinstance(texts[0], str):
+        raise CfinvError(
+            f"{option('counterfactual_pair')} edits the second text, so it needs {option('text_pair')}"
+        )
+    first, second = (
+        [""] * len(texts) if name is None else columns.texts(frame, name, missing="")
+        for name in (counterfactual, counterfactual_pair)
+    )
+    rows = zip(texts, first, second, strict=True)
+    return [a or text if isinstance(text, str) else (a or text[0], b or text[1]) for text, a, b in rows]
 
 
 def checked_texts(texts: Iterable[Any], what: str = "text", like: list[Text] | None = None) -> list[Text]:
@@ -19,7 +48,7 @@ def checked_texts(texts: Iterable[Any], what: str = "text", like: list[Text] | N
     if not rows:
         raise CfinvError(f"there are no {what}s")
     if like is not None:
-        same_length(rows, f"{what}s", like)
+        _same_length(rows, f"{what}s", like)
     paired = isinstance((like or rows)[0], tuple | list | np.ndarray)
     checked = []
     for index, row in enumerate(rows):
@@ -34,22 +63,35 @@ def checked_texts(texts: Iterable[Any], what: str = "text", like: list[Text] | N
     return checked
 
 
-def same_length(values: Sized, what: str, texts: Sized) -> None:
-    if len(values) != len(texts):
-        raise CfinvError(f"there are {len(values)} {what} for {len(texts)} texts")
-
-
-def checked_labels(texts: Sized, **given: Iterable[Any]) -> columns.Levels:
+def checked_labels(texts: Sized, **given: Any) -> Levels:
     """The labels of all the ``given`` columns, one column after the other, coded alike."""
-    values = []
-    for name, column in given.items():
-        frame = pd.DataFrame({name: list(column)})
-        same_length(frame, f"values of {name}", texts)
-        columns.levels(frame, name)
-        values += frame[name].tolist()
-    return columns.levels(pd.DataFrame({"y": values}), "y")
+    parts = [values if hasattr(values, "iloc") else pd.Series(_listed(values)) for values in given.values()]
+    for name, part in zip(given, parts, strict=True):
+        _same_length(part, f"values of {name}", texts)
+    joined = pd.concat([part.astype(object) for part in parts], ignore_index=True)
+    is_declared = any(part.dtype == "category" for part in parts)
+    name = str(parts[0].name or next(iter(given)))
+    levels = read_levels(joined.astype("category") if is_declared else joined, name, is_label=True)
+    if not levels.known.all():
+        column, row = divmod(int(levels.known.argmin()), len(texts))
+        raise CfinvError(f"row {row} of {list(given)[column]} is empty, but a label is needed")
+    return levels
+
+
+def shuffled(texts: list[Text], seed: int) -> list[int]:
+    """The rows in a random order that does not depend on the order in which they came."""
+    return np.random.default_rng(seed).permutation(sorted(range(len(texts)), key=texts.__getitem__)).tolist()
 
 
 def shown(text: Text) -> str:
     """A text or a pair as one string."""
     return text if isinstance(text, str) else " || ".join(text)
+
+
+def _listed(values: Any) -> Any:
+    return values if isinstance(values, pd.Categorical) else getattr(values, "tolist", lambda: list(values))()
+
+
+def _same_length(values: Sized, what: str, texts: Sized) -> None:
+    if len(values) != len(texts):
+        raise CfinvError(f"there are {len(values)} {what} for {len(texts)} texts")

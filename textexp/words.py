@@ -1,20 +1,47 @@
-"""Finding whole words and replacing them so that case and articles still fit."""
+"""The one definition of a word, and replacing words so that case and articles still fit."""
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
+import numpy as np
 import regex
 
 from cfinv.errors import CfinvError
 
+# Scripts that are written without spaces show no boundaries, so there each character counts as a word.
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
+_LETTER = r"[^\W\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
 # An apostrophe joins a word ("won't", "O'Brien") unless a clitic follows it ("he's", "John's").
-_START = r"(?<!\w['\u2019]?)"
-_END = r"(?!\w|['\u2019](?!(?:s|d|ll|re|ve|m)\b)\w)"
-# Scripts that are written without spaces have no word boundaries to respect.
-_SPACED_LETTER = regex.compile(r"(?![\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}])\w")
+_START = rf"(?<!{_LETTER}['\u2019]?)"
+_END = rf"(?!{_LETTER}|['\u2019](?!(?:s|d|ll|re|ve|m)\b){_LETTER})"
+_SPACED_LETTER = regex.compile(_LETTER)
 _ARTICLE_BEFORE = regex.compile(r"(?r)(?<![\w-])(an?)( +)\Z", regex.IGNORECASE)
 _VOWEL_SOUND = regex.compile(r"hon[eo]|hour|heir|(?!eu|uk|us[eu]|uni(?![mn])|one\b)[aeiou]", regex.IGNORECASE)
 
-WORD = regex.compile(rf"{_START}\w+(?:['\u2019]\w+)??{_END}", regex.IGNORECASE)
+WORD = regex.compile(
+    rf"{_START}{_LETTER}+(?:['\u2019]{_LETTER}+)??{_END}|{_UNSPACED}\p{{M}}*", regex.IGNORECASE
+)
+_TERM = regex.compile(rf"{WORD.pattern}|[!?]+", regex.IGNORECASE)
+
+
+def words(text: str) -> list[str]:
+    """The words of ``text``, as ``plain_spelling`` writes them."""
+    return WORD.findall(plain_spelling(text))
+
+
+def terms(text: str) -> list[str]:
+    """The words of ``text`` and its runs of "!" and "?", which are the features that discovery tries."""
+    return _TERM.findall(plain_spelling(text))
+
+
+def occurrences(texts: Iterable[str]) -> tuple[Any, np.ndarray]:
+    """Which ``terms`` each text holds, as a sparse (texts, terms) array of 0 and 1, and the terms."""
+    from scipy.sparse import csr_array
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    counter = CountVectorizer(analyzer=lambda text: terms(text) or [""], binary=True)
+    present, vocabulary = csr_array(counter.fit_transform(texts)), counter.get_feature_names_out()
+    return present[:, vocabulary != ""], vocabulary[vocabulary != ""]
 
 
 def phrase_pattern(phrases: Iterable[str]) -> regex.Pattern[str]:
@@ -24,7 +51,7 @@ def phrase_pattern(phrases: Iterable[str]) -> regex.Pattern[str]:
         if not phrase:
             raise CfinvError("a word to look for is empty")
         body = r"[ \t\r\n\xa0]+".join(map(regex.escape, phrase.split()))
-        start = _START if is_spaced(phrase[0]) and fold(phrase) != "n't" else ""
+        start = _START if is_spaced(phrase[0]) and plain_spelling(phrase) != "n't" else ""
         end = _END if is_spaced(phrase[-1]) else ""
         options.append(start + regex.sub(r"['\u2019]", "['\u2019]", body) + end)
     if not options:
@@ -37,14 +64,17 @@ def is_spaced(character: str) -> bool:
     return _SPACED_LETTER.match(character) is not None
 
 
-def fold(phrase: str) -> str:
-    """The form under which two spellings that ``phrase_pattern`` treats alike are equal."""
-    return " ".join(phrase.casefold().replace("\u2019", "'").split())
+def plain_spelling(phrase: str) -> str:
+    """The form under which two spellings that ``phrase_pattern`` treats alike are equal.
+
+    Unlike ``casefold``, it keeps "ß", so that the result can still be found in the text.
+    """
+    return " ".join(phrase.replace("\u0130", "i").lower().replace("\u2019", "'").split())
 
 
 def pieces(phrase: str) -> list[str]:
     """The folded words of ``phrase``, or its characters if it is punctuation."""
-    return WORD.findall(fold(phrase)) or list(phrase.strip())
+    return words(phrase) or list(phrase.strip())
 
 
 def match_case(new: str, old: str) -> str:

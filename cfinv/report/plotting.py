@@ -56,6 +56,15 @@ def draw_intervals(
     axes.set_ylim(len(names) - 0.5, -0.5)
 
 
+def draw_shares(
+    axes: Any, names: Sequence[object], shares: Sequence["Estimate"], title: str, colour: str
+) -> None:
+    """``draw_intervals`` on an axis of percentages that starts at 0."""
+    draw_intervals(axes, names, shares, colour=colour)
+    axes.set(xlim=(0, None), title=title)
+    axes.xaxis.set_major_formatter(percent)
+
+
 def percent(share: float, _: object = None) -> str:
     """A tick formatter for an axis of shares."""
     return f"{round(100 * share, 6) + 0:g}%"

@@ -30,7 +30,8 @@ class Result(ABC):
     """What every analysis returns: it prints as a report, converts to JSON or a DataFrame, and plots.
 
     Subclasses are frozen dataclasses. ``to_dict`` leaves out a field with ``repr=False``, and adds the
-    properties that a dataclass names in ``json_properties``.
+    properties that a dataclass names in ``json_properties``. With ``flat_estimates``, each estimate is
+    written as its value, with its interval and count under "intervals".
 
     Attributes:
         basis: Whether the result is exact, certified or estimated.
@@ -89,10 +90,13 @@ class Result(ABC):
 
 def _shown_fields(instance: Any) -> dict[str, Any]:
     names = [field.name for field in dataclasses.fields(instance) if field.repr]
-    return {
-        name: jsonable(getattr(instance, name))
-        for name in (*names, *getattr(instance, "json_properties", ()))
-    }
+    values = {name: getattr(instance, name) for name in (*names, *getattr(instance, "json_properties", ()))}
+    if getattr(instance, "flat_estimates", False):
+        estimates = {
+            name: dict(vars(e)) for name, e in values.items() if hasattr(e, "upper") and hasattr(e, "n")
+        }
+        values |= {name: ends.pop("value") for name, ends in estimates.items()} | {"intervals": estimates}
+    return jsonable(values)
 
 
 def jsonable(value: Any) -> Any:

@@ -1,61 +1,30 @@
-"""Options of the commands that question a text classifier."""
+"""Options of the commands that question a text classifier. Each takes its name from the parameter."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from cfinv_cli.options import flag
+
 _DATA, _MODEL = "Columns", "The model"
 
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A classifier: a Hugging Face name or a folder.")]
 File = Annotated[Path, typer.Argument(metavar="FILE", help="A table of texts.")]
-TextColumn = Annotated[str, typer.Option("--text", metavar="COL", help="The texts.", rich_help_panel=_DATA)]
-
-
-def _column(name: str, help: str) -> typer.models.OptionInfo:
-    return typer.Option(name, metavar="COL", help=help, rich_help_panel=_DATA)
-
-
-TextPair = Annotated[
-    str | None, _column("--text-pair", "The second text of each pair, such as a hypothesis.")
-]
-Counterfactual = Annotated[str | None, _column("--counterfactual", "A ready counterfactual of --text.")]
-CounterfactualPair = Annotated[str | None, _column("--counterfactual-pair", "One of --text-pair.")]
-Y = Annotated[str | None, _column("--y", "The true labels.")]
-CounterfactualY = Annotated[str | None, _column("--counterfactual-y", "The counterfactuals' true labels.")]
-Group = Annotated[str | None, _column("--group", "With --y: rows are paired within each of its values.")]
-SkipEmpty = Annotated[
-    bool, typer.Option("--skip-empty", help="Leave out rows with an empty text.", rich_help_panel=_DATA)
-]
-Label = Annotated[
-    str | None,
-    typer.Option(
-        "--label", help="Ask about this label alone. A multi-label head needs it.", rich_help_panel=_MODEL
-    ),
-]
+TextColumn = Annotated[str, flag("The texts.", "COL", _DATA)]
+TextPair = Annotated[str | None, flag("The second text of each pair, such as a hypothesis.", "COL", _DATA)]
+Counterfactual = Annotated[str | None, flag("A ready counterfactual of --text.", "COL", _DATA)]
+CounterfactualPair = Annotated[str | None, flag("One of --text-pair.", "COL", _DATA)]
+Y = Annotated[str | None, flag("The true labels.", "COL", _DATA, "--y")]
+CounterfactualY = Annotated[str | None, flag("The counterfactuals' true labels.", "COL", _DATA)]
+Group = Annotated[str | None, flag("With --y: rows are paired within each of its values.", "COL", _DATA)]
+SkipEmpty = Annotated[bool, flag("Leave out rows with an empty text.", None, _DATA, "--skip-empty")]
+Label = Annotated[str | None, flag("Ask about this label alone. A multi-label head needs it.", None, _MODEL)]
 Threshold = Annotated[
-    float | None,
-    typer.Option(
-        "--threshold",
-        help="The label holds from this probability up (multi-label: 0.5).",
-        rich_help_panel=_MODEL,
-    ),
+    float | None, flag("The label holds from this probability up (multi-label: 0.5).", None, _MODEL)
 ]
-Labels = Annotated[
-    str | None,
-    typer.Option(
-        "--labels", metavar="A,B", help="Names for the model's outputs, in order.", rich_help_panel=_MODEL
-    ),
-]
+Labels = Annotated[str | None, flag("Names for the model's outputs, in order.", "A,B", _MODEL)]
 MaxLength = Annotated[
-    int | None,
-    typer.Option(
-        "--max-length",
-        help="Cut texts at this many tokens, not at the model's limit.",
-        rich_help_panel=_MODEL,
-    ),
+    int | None, flag("Cut texts at this many tokens, not at the model's limit.", None, _MODEL)
 ]
-Device = Annotated[
-    str | None,
-    typer.Option("--device", help="cpu, cuda, ...; a GPU if there is one.", rich_help_panel=_MODEL),
-]
+Device = Annotated[str | None, flag("cpu, cuda, ...; a GPU if there is one.", None, _MODEL)]

@@ -1,103 +1,74 @@
-"""cfinv audit: test a file of predictions for the signature of counterfactual invariance."""
+"""The command ``cfinv audit``."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from cfinv.errors import CfinvError
-from cfinv_cli.options import Json, Report, Seed, StructureOption, split
+from cfinv_cli import options
+from cfinv_cli.options import flag
 from cfinv_cli.output import emit
 
-
-def _option(name: str, metavar: str, text: str, panel: str | None = None, **limits: Any) -> Any:
-    return typer.Option(name, metavar=metavar, help=text, rich_help_panel=panel, **limits)
-
-
 _GATE, _TEST, _TEXTS = "A gate for CI", "Decisions and the test", "Score texts in place of --prediction"
+_OF_THE_MODEL = ("model", "text", "text_pair", "output", "max_length")
 
 
 def audit(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A table of rows not used in training.")],
-    z: Annotated[list[str], _option("--z", "COL", "The attribute. Repeat it to cross several.")],
-    structure: StructureOption,
+    z: Annotated[
+        list[str], flag("The attribute. Repeat it to judge several, alone and crossed.", "COL", None, "--z")
+    ],
+    structure: options.StructureOption,
     prediction: Annotated[
-        list[str] | None,
-        _option(
-            "--prediction", "COL", "Probabilities, scores or labels. Repeat it if each label has its own."
-        ),
+        list[str] | None, flag("Probabilities, scores or labels. Repeat it if each label has its own.", "COL")
     ] = None,
-    y: Annotated[str | None, _option("--y", "COL", "True labels; optional for causal-confounded.")] = None,
-    check: Annotated[
-        bool, typer.Option("--check", help="Exit with status 1 if the audit fails.", rich_help_panel=_GATE)
-    ] = False,
+    y: Annotated[str | None, flag("True labels; optional for causal-confounded.", "COL", None, "--y")] = None,
+    baseline: Annotated[
+        list[str] | None, flag("An earlier model's predictions, to compare with.", "COL")
+    ] = None,
+    check: options.Check = False,
     tolerance: Annotated[
-        float, _option("--tolerance", "MMD2", "Pass an effect size up to this, whatever the p-value.", _GATE)
+        float, flag("Pass an effect size up to this, whatever the p-value.", "MMD2", _GATE)
     ] = 0.0,
-    alpha: Annotated[float, _option("--alpha", "P", "The test's level.", _GATE)] = 0.05,
+    alpha: Annotated[float, flag("The test's level.", "P", _GATE)] = 0.05,
     threshold: Annotated[
-        float | None,
-        _option("--threshold", "X", "The least positive score: 0.5 for probabilities, 0 for logits.", _TEST),
+        float | None, flag("The least positive score: 0.5 for probabilities, 0 for logits.", "X", _TEST)
     ] = None,
-    positive: Annotated[
-        str | None, _option("--positive", "LABEL", "The label that high scores stand for.", _TEST)
+    positive: Annotated[str | None, flag("The label that high scores stand for.", "LABEL", _TEST)] = None,
+    labels: Annotated[
+        str | None, flag("The label that each output stands for, in order.", "A,B", _TEST)
     ] = None,
-    permutations: Annotated[
-        int, _option("--permutations", "N", "0 gives the asymptotic test.", _TEST, min=0)
-    ] = 1000,
+    permutations: Annotated[int, flag("0 gives the asymptotic test.", "N", _TEST, min=0)] = 1000,
     bandwidth: Annotated[
-        str | None,
-        _option(
-            "--bandwidth", "A,B", "Fixed bandwidths, to compare runs. Default: scaled to the data.", _TEST
-        ),
+        str | None, flag("Fixed bandwidths, to compare runs. Default: scaled to the data.", "A,B", _TEST)
     ] = None,
-    model: Annotated[
-        str | None, _option("--model", "NAME", "A text classifier's name or folder.", _TEXTS)
-    ] = None,
-    text: Annotated[str | None, _option("--text", "COL", "The texts.", _TEXTS)] = None,
-    text_pair: Annotated[
-        str | None, _option("--text-pair", "COL", "The second text of each pair.", _TEXTS)
-    ] = None,
-    output: Annotated[
-        str | None, _option("--output", "LABEL", "Audit this label's probability alone.", _TEXTS)
-    ] = None,
-    max_length: Annotated[
-        int | None, _option("--max-length", "N", "Cut texts to N tokens.", _TEXTS, min=1)
-    ] = None,
-    seed: Seed = 0,
-    as_json: Json = False,
-    report: Report = None,
+    model: Annotated[str | None, flag("A text classifier's name or folder.", "NAME", _TEXTS)] = None,
+    text: Annotated[str | None, flag("The texts.", "COL", _TEXTS)] = None,
+    text_pair: Annotated[str | None, flag("The second text of each pair.", "COL", _TEXTS)] = None,
+    output: Annotated[str | None, flag("Audit this label's probability alone.", "LABEL", _TEXTS)] = None,
+    max_length: Annotated[int | None, flag("Cut texts to N tokens.", "N", _TEXTS, min=1)] = None,
+    missing: options.Missing = None,
+    categorical: options.Categorical = None,
+    seed: options.Seed = 0,
+    as_json: options.Json = False,
+    report: options.Report = None,
 ) -> None:
     """Test whether predictions depend on Z in a way that the causal structure forbids.
 
     Shows accuracy by (y, z) group and the demographic-parity or equalised-odds gap. Passing is necessary for
     counterfactual invariance, not sufficient.
     """
-    predictor: Any = prediction
-    if (model is None) == (not prediction):
-        raise CfinvError("give either --prediction COL, or --model NAME with --text COL")
-    if model is None and (text, text_pair, output, max_length) != (None,) * 4:
-        raise CfinvError("--text, --text-pair, --output and --max-length need --model")
-    if model is not None:
-        if text is None:
-            raise CfinvError("--model needs --text COL")
-        from textexp.backends.auditing import text_predictor
+    arguments = options.keywords(locals(), labels=str, bandwidth=float)
+    of_model = {name: arguments.pop(name) for name in _OF_THE_MODEL if name in arguments}
+    if bool(of_model) == bool(prediction) or (of_model and None in (model, text)):
+        raise CfinvError(
+            "give either --prediction COL, or --model NAME with --text COL and its other options"
+        )
+    if of_model:
+        import textexp
 
-        predictor = text_predictor(model, text, text_pair, output=output, max_length=max_length)
-    from estimators.auditing import auditor
+        arguments["prediction"] = textexp.text_predictor(**of_model, labels=arguments.pop("labels", None))
+    import estimators
 
-    result = auditor.audit(
-        file,
-        predictor,
-        z,
-        y,
-        structure=structure,
-        tolerance=tolerance,
-        alpha=alpha,
-        threshold=threshold,
-        positive=positive,
-        permutations=permutations,
-        seed=seed,
-        bandwidth=None if bandwidth is None else split("--bandwidth", bandwidth, float),
-    )
-    emit(result, as_json, report, graph=structure, failed=check and not result.passed)
+    emit(estimators.audit(**arguments), as_json, report, graph=structure, check=check)

@@ -1,12 +1,24 @@
+"""The command ``cfinv stress``."""
+
 from pathlib import Path
 from typing import Annotated
-
-import typer
 
 from cfinv.errors import CfinvError
 from cfinv_cli import options
 from cfinv_cli.commands import _classifier_options as shared
+from cfinv_cli.options import flag
 from cfinv_cli.output import emit
+
+_NAMES = (
+    "names, gender, identity or punctuation (the default is these four), adjectives or markers. Repeatable."
+)
+
+
+def _swap(text: str) -> tuple[str, str]:
+    word, equals, replacement = text.partition("=")
+    if not equals:
+        raise CfinvError(f"--swap {text!r} is not of the form OLD=NEW")
+    return word.strip(), replacement.strip()
 
 
 def stress(
@@ -14,20 +26,10 @@ def stress(
     file: shared.File,
     text: shared.TextColumn,
     text_pair: shared.TextPair = None,
-    perturb: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME",
-            help="names, gender, identity or punctuation (the default is these four), "
-            "adjectives or markers. Repeatable.",
-        ),
-    ] = None,
-    swap: Annotated[
-        list[str] | None, typer.Option(metavar="OLD=NEW", help="Swap a word or phrase. Repeatable.")
-    ] = None,
+    perturb: Annotated[list[str] | None, flag(_NAMES, "NAME")] = None,
+    swap: Annotated[list[str] | None, flag("Swap a word or phrase. Repeatable.", "OLD=NEW")] = None,
     swaps: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="A table of swaps, with the columns word and replacement."),
+        Path | None, flag("A table of swaps, with the columns word and replacement.", "FILE")
     ] = None,
     counterfactual: shared.Counterfactual = None,
     counterfactual_pair: shared.CounterfactualPair = None,
@@ -40,14 +42,13 @@ def stress(
     labels: shared.Labels = None,
     max_length: shared.MaxLength = None,
     device: shared.Device = None,
-    examples: Annotated[int, typer.Option(min=0, help="How many of the worst examples to show.")] = 5,
-    check: Annotated[
-        bool, typer.Option("--check", help="Exit with status 1 if the model fails the test.")
-    ] = False,
+    examples: Annotated[int, flag("How many of the worst examples to show.", min=0)] = 5,
+    check: options.Check = False,
     tolerance: Annotated[
-        float | None,
-        typer.Option(help="The share of flips, or of wrong pairs, that --check allows (default 0)."),
-    ] = None,
+        float, flag("The share of flips, or of wrong pairs, that the verdict allows.")
+    ] = 0.0,
+    missing: options.Missing = None,
+    categorical: options.Categorical = None,
     seed: options.Seed = 0,
     as_json: options.Json = False,
     report: options.Report = None,
@@ -57,39 +58,8 @@ def stress(
     With --y, the opposite test, for a feature that the label needs: pairs of texts that share it and differ
     in their label, of which both must be right.
     """
-    from textexp.backends.classifiers import Classifier
-    from textexp.behavioural import contrast_sets as contrasts
-    from textexp.behavioural import files, invariance
-    from textexp.behavioural.stress_result import Stress, checked_tolerance
+    arguments = options.keywords(locals(), perturb=str, labels=str)
+    arguments["swap"] = list(map(_swap, swap or ()))
+    import textexp
 
-    if tolerance is not None and not check:
-        raise CfinvError("--tolerance has no effect without --check")
-    if y is None and (group or counterfactual_y):
-        raise CfinvError(
-            "--group and --counterfactual-y belong to the test on contrasting labels, which needs --y"
-        )
-    if y is not None and (perturb or swap or swaps):
-        raise CfinvError("a perturbation keeps the label, so its test has no use for --y")
-    allowed = checked_tolerance(tolerance or 0)
-    rows = files.read_rows(
-        file, text, text_pair, counterfactual, counterfactual_pair, y, counterfactual_y, group, skip_empty
-    )
-    names = [name for given in perturb or () for name in options.split("--perturb", given, str)]
-    listed = [files.read_swaps(swaps, swap or [])] if swap or swaps else []
-    outputs = None if labels is None else options.split("--labels", labels, str)
-    classifier = Classifier(
-        model, labels=outputs, label=label, threshold=threshold, max_length=max_length, device=device
-    )
-    result: Stress | contrasts.Contrast
-    if rows.y is None:
-        result = invariance.stress(
-            classifier,
-            rows.texts,
-            [*dict.fromkeys(names), *listed] or None,
-            counterfactuals=rows.counterfactuals,
-            examples=examples,
-            seed=seed,
-        )
-    else:
-        result = contrasts.contrast(classifier, **vars(rows), examples=examples, seed=seed)
-    emit(result, as_json, report, failed=check and not result.passes(allowed))
+    emit(textexp.stress_table(**arguments), as_json, report, check=check)

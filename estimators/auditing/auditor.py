@@ -1,23 +1,23 @@
 """Does anyone's predictor show the signature that its causal structure calls for?"""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cfinv import columns
-from cfinv.errors import CfinvError, LimitError
+from cfinv import columns, stats
+from cfinv.errors import CfinvError, LimitError, located, option
 from cfinv.io.tables import TableLike, read_table
-from cfinv.levels import Levels
-from cfinv.stats import proportion
+from cfinv.levels import Levels, check_same_rows, crossed
+from cfinv.predictor import Predictor
 from cfinv.structure import Structure
-from estimators.auditing.gaps import largest_gap
-from estimators.auditing.predictions import Predictions, read_predictions
-from estimators.auditing.result import Audit, AuditedRows, GroupAccuracy
-from estimators.cells import cell_totals
+from estimators.auditing.gaps import detectable_gaps
+from estimators.auditing.predictions import read_predictions
+from estimators.auditing.result import Audit, Baseline
+from estimators.auditing.rows import AuditedRows
 from estimators.independence.strata import MOST_LEVELS
 from estimators.independence.testing import signature_test
 from estimators.kernel.kernels import Bandwidth
@@ -27,7 +27,7 @@ MOST_LABELS = 2000
 
 def audit(
     data: TableLike | Mapping[str, Any],
-    prediction: str | Sequence[str] | Callable[[pd.DataFrame], Any],
+    prediction: Any,
     z: str | Sequence[str],
     y: str | None = None,
     *,
@@ -36,75 +36,117 @@ def audit(
     alpha: float = 0.05,
     threshold: float | None = None,
     positive: object = None,
+    labels: Sequence[object] | None = None,
+    baseline: Any = None,
     permutations: int = 1000,
     seed: int = 0,
     bandwidth: Bandwidth | None = None,
 ) -> Audit:
-    """Test the signature that Theorem 3.2 implies, and tabulate accuracy and the fairness gap.
+    """A fairness audit: do predictions depend on a protected attribute in a way that the structure forbids?
+
+    It tests the signature that Theorem 3.2 implies, and tabulates accuracy by group and the gap in
+    demographic parity or equalised odds. Passing is necessary for counterfactual invariance, not sufficient.
 
     Args:
-        data: a file, a data frame, or a mapping of columns. Use rows that the model was not trained on.
-        prediction: a column of probabilities, scores or labels; one column for each label; or a function
-            from the table to such columns.
-        z: the column of the attribute. Several are crossed.
-        y: the column of true labels. Only ``causal-confounded`` can do without it.
-        tolerance, alpha: the audit fails if p <= alpha and the effect size is above the tolerance. With
-            tolerance 0, p alone decides.
-        threshold, positive: one column of scores predicts the label ``positive`` from ``threshold`` up.
-        permutations, seed, bandwidth: as in ``signature_test``.
+        data: A file, a data frame, or a mapping of columns. Use rows that the model was not trained on.
+        prediction: A column of probabilities, scores or labels; one column for each label; a function from
+            the table to such columns; a scikit-learn model fitted on a data frame; or a ``cfinv.Predictor``.
+        z: The column of the attribute. Several are judged one by one and crossed.
+        y: The column of true labels. Only ``causal-confounded`` can do without it.
+        structure: "anti-causal", "causal-confounded" or "causal-selected".
+        tolerance: The effect size that may pass, whatever the p-value. With 0, p alone decides.
+        alpha: The test's level.
+        threshold: One column of scores predicts the label ``positive`` from here up.
+        positive: The label that high scores stand for.
+        labels: The label that each of the prediction's outputs stands for, in order.
+        baseline: An earlier model's predictions, in the same form, to compare with on the same rows.
+        permutations: As in ``signature_test``.
+        seed: As in ``signature_test``.
+        bandwidth: As in ``signature_test``.
+
+    Returns:
+        The test with its verdict, the groups and the gap.
+
+    References:
+        Veitch et al. (2021), Counterfactual invariance to spurious correlations, Theorem 3.2.
+        Hardt, Price and Srebro (2016), Equality of opportunity in supervised learning.
     """
     structure = Structure(structure)
     conditional = structure.signature == "conditional"
     if conditional and y is None:
-        raise CfinvError(f"{structure} calls for a test within each label, so name the true labels with --y")
+        raise CfinvError(
+            f"{structure} calls for a test within each label, so name the true labels with {option('y')}"
+        )
     _check_gate(tolerance, alpha, permutations, threshold)
     attributes = [z] if isinstance(z, str) else list(z)
-    scored = [] if callable(prediction) else [prediction] if isinstance(prediction, str) else list(prediction)
-    roles = [*attributes, *([] if y is None else [y])]
-    if not attributes or not (scored or callable(prediction)):
-        raise CfinvError("name at least one column of predictions and one of Z")
-    table = pd.DataFrame(data) if isinstance(data, Mapping) else data
-    frame = read_table(table, [*scored, *roles] if scored else None)
+    if not attributes:
+        raise CfinvError("name at least one column of Z")
+    predictors = [
+        _predictor(each, labels) for each in (prediction, *([] if baseline is None else [baseline]))
+    ]
+    frame = _table(data, predictors, [*attributes, *([] if y is None else [y])])
+    parts = [_attribute(columns.levels(frame, name, allow_missing=True)) for name in attributes]
+    of_y = None if y is None else _labels(frame, y)
+    current, *earlier = (
+        read_predictions(each, frame, y=of_y, threshold=threshold, positive=positive) for each in predictors
+    )
+
+    def against(of_z: Levels, alone: tuple[Audit, ...] = ()) -> Audit:
+        rows = AuditedRows(current, of_z, of_y, conditional)
+        kept = rows.kept
+        test = signature_test(
+            current.tested[kept],
+            of_z.take(kept),
+            of_y.take(kept) if conditional and of_y else None,
+            permutations,
+            seed,
+            bandwidth=bandwidth,
+        )
+        left_out = rows.left_out | {"too_few_to_compare": test.left_out["too_few_to_compare"]}
+        notes = [note for each in (*parts, of_y, current.answers) if each for note in each.notes]
+        return Audit(
+            **vars(replace(test, left_out=left_out, notes=tuple(notes))),
+            structure=structure,
+            z=of_z.column,
+            tolerance=tolerance,
+            alpha=alpha,
+            reading=current.reading,
+            groups=rows.groups,
+            gap=rows.gap,
+            detectable_gap=float(detectable_gaps(rows.sizes, alpha).max()),
+            attributes=alone,
+            baseline=_compared(rows, replace(rows, predictions=earlier[0])) if earlier else None,
+            data=rows,
+        )
+
+    return against(_attribute(crossed(parts)), tuple(map(against, parts)) if len(parts) > 1 else ())
+
+
+def _predictor(prediction: Any, labels: Sequence[object] | None) -> Predictor:
+    if not isinstance(prediction, Predictor):
+        return Predictor(prediction, labels=labels)
+    if labels is not None:
+        raise CfinvError("give labels to the predictor itself")
+    return prediction
+
+
+def _table(data: Any, predictors: list[Predictor], roles: list[str]) -> pd.DataFrame:
+    if isinstance(data, Mapping):
+        check_same_rows(**{str(name): values for name, values in data.items()})
+        data = pd.DataFrame(data)
+    scored = [name for predictor in predictors for name in predictor.columns]
+    frame = read_table(data, [*scored, *roles] if all(each.columns for each in predictors) else None)
     if len({columns.find(frame.columns, name) for name in roles}) < len(roles):
         raise CfinvError("Y and each attribute of Z must be different columns")
-    of_z, of_y = _attribute(frame, attributes), None if y is None else _labels(frame, y)
-    if callable(prediction):
-        outputs = pd.DataFrame(prediction(frame)).rename(columns=str)
-        if len(outputs) != len(frame):
-            raise CfinvError(f"the prediction function gave {len(outputs):,} rows for {len(frame):,}")
-        frame, scored = outputs, list(outputs.columns)
-    predictions = read_predictions(frame, scored, of_y, threshold, positive)
-
-    kept, left_out = _complete_rows(predictions, of_z, of_y if conditional else None)
-    rows = AuditedRows(predictions, of_z, of_y, kept)
-    labels = _named(of_y, kept) if conditional and of_y is not None else None
-    test = signature_test(
-        predictions.scores[kept], _named(of_z, kept), labels, permutations, seed, bandwidth=bandwidth
-    )
-    test = replace(test, left_out=left_out | {"too_few_to_compare": test.left_out["too_few_to_compare"]})
-    groups = _groups(predictions, of_z, of_y, kept)
-    scored_groups = [group for group in groups if not math.isnan(group.accuracy)]
-    return Audit(
-        **vars(test),
-        structure=structure,
-        passed=test.pvalue > alpha or (tolerance > 0 and test.mmd2 + test.error_bound <= tolerance),
-        tolerance=tolerance,
-        alpha=alpha,
-        reading=predictions.reading,
-        groups=groups,
-        worst_group=min(scored_groups, key=lambda group: group.accuracy, default=None),
-        gap=None
-        if predictions.decisions is None
-        else largest_gap(
-            predictions.decisions, predictions.classes, of_z.codes, of_z.names, rows.strata(conditional)
-        ),
-        data=rows,
-    )
+    return frame
 
 
 def _check_gate(tolerance: float, alpha: float, permutations: int, threshold: float | None) -> None:
     if not (0 <= tolerance < math.inf and 0 < alpha < 1 and math.isfinite(threshold or 0)):
-        raise CfinvError("--tolerance must be 0 or more, --alpha between 0 and 1, and --threshold finite")
+        raise CfinvError(
+            f"{option('tolerance')} must be 0 or more, {option('alpha')} between 0 and 1, "
+            f"and {option('threshold')} finite"
+        )
     if permutations > 0 and 1 / (permutations + 1) > alpha:
         raise CfinvError(
             f"with {permutations} permutations p is never as low as {alpha:g}, so the audit could not fail; "
@@ -112,21 +154,11 @@ def _check_gate(tolerance: float, alpha: float, permutations: int, threshold: fl
         )
 
 
-def _attribute(frame: pd.DataFrame, names: list[str]) -> Levels:
-    """Z's levels; those of several columns are crossed."""
-    parts = [columns.levels(frame, name, allow_missing=True) for name in names]
-    z = parts[0]
-    if len(parts) > 1:
-        codes = np.column_stack([part.codes for part in parts])
-        known = (codes >= 0).all(1)
-        crossed = np.full(len(frame), -1)
-        seen, crossed[known] = np.unique(codes[known], axis=0, return_inverse=True)
-        joined = (" / ".join(part.names[code] for part, code in zip(parts, row, strict=True)) for row in seen)
-        z = Levels(" / ".join(part.column for part in parts), crossed, tuple(joined))
+def _attribute(z: Levels) -> Levels:
     if len(z.names) < 2:
         found = f"only the level {z.names[0]!r}" if z.names else "no values"
         raise CfinvError(
-            f"Z ({z.column!r}) has {found} in {len(frame):,} rows, so there is nothing to compare"
+            f"Z ({z.column!r}) has {found} in {len(z.codes):,} rows, so there is nothing to compare"
         )
     if len(z.names) > MOST_LEVELS:
         raise LimitError(
@@ -136,7 +168,9 @@ def _attribute(frame: pd.DataFrame, names: list[str]) -> Levels:
 
 
 def _labels(frame: pd.DataFrame, name: str) -> Levels:
-    y = columns.levels(frame, name, allow_missing=True)
+    y = columns.levels(frame, name, allow_missing=True, is_label=True)
+    if not y.names:
+        raise CfinvError(f"Y ({y.column!r}) has no values")
     if len(y.names) > min(MOST_LABELS, max(len(frame) // 2, 2)):
         raise LimitError(
             f"Y ({y.column!r}) has {len(y.names):,} labels in {len(frame):,} rows, and the limit is "
@@ -145,40 +179,13 @@ def _labels(frame: pd.DataFrame, name: str) -> Levels:
     return y
 
 
-def _complete_rows(
-    predictions: Predictions, z: Levels, y: Levels | None
-) -> tuple[np.ndarray, dict[str, int]]:
-    """Which rows have all that the test needs, and how many lack each thing (the first that they lack)."""
-    missing = {"missing_prediction": np.isnan(predictions.scores).any(1), "missing_z": z.codes < 0}
-    if y is not None:
-        missing["missing_y"] = y.codes < 0
-    kept, left_out = np.ones(len(z.codes), bool), {}
-    for reason, absent in missing.items():
-        left_out[reason] = int((kept & absent).sum())
-        kept &= ~absent
-    if not kept.any():
-        counts = ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in left_out.items())
-        raise CfinvError(f"no row is complete: {counts}")
-    return kept, left_out
-
-
-def _named(levels: Levels, kept: np.ndarray) -> pd.Categorical:
-    return pd.Categorical.from_codes(levels.codes[kept], levels.names)
-
-
-def _groups(
-    predictions: Predictions, z: Levels, y: Levels | None, kept: np.ndarray
-) -> tuple[GroupAccuracy, ...]:
-    labels = np.zeros_like(z.codes) if y is None else y.codes
-    kept = kept & (labels >= 0)
-    correct, judged = np.zeros(kept.sum(), bool), False
-    if predictions.truths is not None and predictions.decisions is not None:
-        correct, judged = predictions.truths[predictions.decisions[kept]] == labels[kept], True
-    right, sizes = (cell_totals(y=labels[kept], z=z.codes[kept], weights=w) for w in (correct, None))
-    groups = []
-    for label, level in np.argwhere(sizes):
-        rows = int(sizes[label, level])
-        share = proportion(right[label, level], rows if judged else 0)  # undefined without decisions
-        name = None if y is None else y.names[label]
-        groups.append(GroupAccuracy(name, z.names[level], rows, share.value, share.lower, share.upper))
-    return tuple(groups)
+def _compared(rows: AuditedRows, earlier: AuditedRows) -> Baseline:
+    with located("the baseline"):
+        if not np.array_equal(rows.kept, earlier.kept):
+            raise CfinvError("it must have a prediction in just the rows that the model has one in")
+        right, was_right = (each.predictions.correct(rows.y) for each in (rows, earlier))
+        if not (rows.gap and earlier.gap):
+            raise CfinvError(f"comparing models takes their decisions. {earlier.predictions.reading}")
+    judged = rows.kept & (rows.y is not None and rows.y.known)
+    changes = [] if right is None or was_right is None else 1.0 * right[judged] - was_right[judged]
+    return Baseline(earlier.gap, earlier.groups, stats.mean(changes))

@@ -1,71 +1,72 @@
-"""The demographic-parity and equalised-odds gaps."""
+"""The demographic-parity and equalised-odds gaps, and how large a gap the data could have shown."""
 
-import functools
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
-from cfinv.stats import proportion
+from cfinv.levels import Levels
+from cfinv.stats import Estimate, clopper_pearson
+from estimators.cells import cross_table
+
+GROSS_GAP = 0.5
+POWER = 0.8
 
 
 @dataclass(frozen=True)
-class Gap:
+class Gap(Estimate):
     """The largest difference between two levels of Z in the rate of one decision (within one label)."""
 
     name: str
-    value: float
-    lower: float
-    upper: float
     decision: str
     y: str | None
     highest: str
     lowest: str
 
 
-def largest_gap(
-    decisions: np.ndarray,
-    classes: tuple[str, ...],
-    z: np.ndarray,
-    levels: tuple[str, ...],
-    labels: dict[str | None, np.ndarray],
-) -> Gap:
-    """The gap over ``labels``, which maps each label (or None, for all rows) to its rows.
+def largest_gap(decisions: Levels, *, z: Levels, y: Levels | None) -> Gap:
+    """The gap within the labels of ``y``, or among all rows.
 
     The 95% interval combines two Clopper-Pearson intervals as in Newcombe's method, and is widened by
-    Bonferroni's rule for the number of differences that the largest was picked from.
+    Bonferroni's rule for the number of differences that the largest was picked from. An empty cell could
+    hide any gap, so the interval then reaches 1.
     """
-    tables = {}
-    for label, rows in labels.items():
-        counts = np.bincount(z[rows] * len(classes) + decisions[rows], minlength=len(levels) * len(classes))
-        counts = counts.reshape(len(levels), len(classes))
-        present = np.flatnonzero(counts.any(1))
-        decided = np.array([1]) if len(classes) == 2 else np.flatnonzero(counts.any(0))
-        if len(present) > 1:
-            tables[label] = (
-                present,
-                decided,
-                counts[present][:, decided],
-                counts[present].sum(1, keepdims=True),
-            )
-    differences = sum(counts.size * (len(counts) - 1) / 2 for _, _, counts, _ in tables.values())
-
-    @np.vectorize
-    @functools.cache
-    def limits(count: int, size: int) -> tuple[float, float]:
-        estimate = proportion(count, size, 1 - 0.05 / differences)
-        return estimate.lower, estimate.upper
-
-    value, lower, upper = -1.0, 0.0, 0.0
-    for label, (present, decided, counts, sizes) in tables.items():
-        rates = counts / sizes
-        below, above = np.abs(np.array(limits(counts, sizes)) - rates)
+    counts = cross_table(z, decisions)[None] if y is None else cross_table(y, z, decisions)
+    sizes = counts.sum(-1)
+    compared = {
+        label: (
+            np.flatnonzero(sizes[label]),
+            np.flatnonzero(counts[label].any(0) if counts.shape[2] != 2 else [0, 1]),
+        )
+        for label in np.flatnonzero((sizes > 0).sum(1) > 1)
+    }
+    differences = sum(
+        len(decided) * len(levels) * (len(levels) - 1) / 2 for levels, decided in compared.values()
+    )
+    value, lower, upper = -1.0, 0.0, float((sizes == 0).any())
+    for label, (levels, decided) in compared.items():
+        hits, rows = counts[label][levels][:, decided], sizes[label, levels, None]
+        rates = hits / rows
+        below, above = np.abs(np.array(clopper_pearson(hits, rows, 0.025 / differences)) - rates)
         gaps = rates[:, None] - rates
         apart = ~np.eye(len(rates), dtype=bool)
         lower = max(lower, (gaps - np.hypot(below[:, None], above))[apart].max())
         upper = max(upper, (gaps + np.hypot(above[:, None], below))[apart].max())
         if gaps.max() > value:
             value, column = gaps.max(), np.ptp(rates, axis=0).argmax()
-            ranked = present[rates[:, column].argsort()]
-            where = classes[decided[column]], label, levels[ranked[-1]], levels[ranked[0]]
-    name = "demographic parity" if None in labels else "equalised odds"
-    return Gap(name, float(value), float(lower), min(float(upper), 1.0), *where)
+            lowest, *_, highest = (z.names[level] for level in levels[rates[:, column].argsort()])
+            where = decisions.names[decided[column]], y.names[label] if y else None, highest, lowest
+    name = "demographic parity" if y is None else "equalised odds"
+    return Gap(float(value), float(lower), min(float(upper), 1.0), int(sizes.sum()), name, *where)
+
+
+def detectable_gaps(sizes: np.ndarray, alpha: float) -> np.ndarray:
+    """For each (label, level) cell, the gap from the rest of its label that would show four times in five.
+
+    This is the normal approximation for two proportions near 1/2, where gaps are hardest to see, at the level
+    ``alpha`` divided among the comparisons. It is 1 where even that gap could be missed.
+    """
+    comparisons = sizes.size if sizes.shape[1] > 2 else len(sizes)
+    deviations = NormalDist().inv_cdf(1 - alpha / 2 / comparisons) + NormalDist().inv_cdf(POWER)
+    with np.errstate(divide="ignore"):
+        return np.minimum(deviations / 2 * np.sqrt(1 / sizes + 1 / (sizes.sum(1, keepdims=True) - sizes)), 1)

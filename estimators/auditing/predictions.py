@@ -1,170 +1,154 @@
-"""Probabilities, scores or labels, read as what to test and what was decided.
+"""A predictor's answers, read as what to test and what was decided.
 
 Where the decision is not evident it is left out, with the reason. A guess could give a wrong accuracy.
 """
 
-import contextlib
-import math
-import os
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from cfinv import columns
-from cfinv.errors import CfinvError
-from cfinv.levels import Levels
-from estimators.kernel.contrasts import check_size
-
-_NUMERAL = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?%?", re.IGNORECASE)
-_SIGNS = {"neg": "0", "negative": "0", "pos": "1", "positive": "1"}
+from cfinv.alignment import align
+from cfinv.answers import Answers
+from cfinv.errors import CfinvError, listed, option
+from cfinv.levels import Levels, refuse_placeholder
+from cfinv.predictor import Predictor
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """``scores`` (n, d) is NaN where the prediction is missing. ``reading`` says how they were understood."""
+    """``reading`` says how the answers were read, and ``accepts`` which classes are right for a label."""
 
-    scores: np.ndarray
+    answers: Answers
     reading: str
-    is_labels: bool = False
-    decisions: np.ndarray | None = None  # positions in ``classes``
-    classes: tuple[str, ...] = ()
-    truths: np.ndarray | None = None  # the code in Y of each class, or -1
+    has_decisions: bool = True
+    accepts: np.ndarray | None = None
+
+    @property
+    def tested(self) -> np.ndarray:
+        """(rows, d): a single score, the indicator of one of two labels, or a column for each class."""
+        answers = self.answers
+        is_one = answers.is_single or (answers.kind == "labels" and len(answers.classes) == 2)
+        return answers.scores[:, -1:] if is_one else answers.scores
+
+    def correct(self, y: Levels | None) -> np.ndarray | None:
+        """Whether each row's decision is right, which means nothing where it or the label is missing."""
+        return None if y is None or self.accepts is None else self.accepts[y.codes, self.answers.decisions]
 
 
 def read_predictions(
-    frame: pd.DataFrame, names: Sequence[str], y: Levels | None, threshold: float | None, positive: object
+    predictor: Predictor, frame: pd.DataFrame, *, y: Levels | None, threshold: float | None, positive: object
 ) -> Predictions:
-    """The columns ``names``: one of scores or labels, one of lists, or one of scores for each label."""
+    """The predictor's answers on ``frame``, aligned with Y."""
     one_score = threshold is not None or positive is not None
-    filled = columns.column(frame, names[0]).dropna()
-    if len(names) == 1 and len(filled) and isinstance(filled.iloc[0], list | np.ndarray):
-        frame = pd.DataFrame(filled.tolist(), filled.index).reindex(frame.index).rename(columns=str)
-        names = list(frame.columns)
-    if len(names) > 1:
-        if one_score:
-            raise CfinvError(
-                "--threshold and --positive apply to one column of scores, not to one for each label"
-            )
-        return _per_label(frame, names, y)
     try:
-        scores = columns.numbers(frame, names[0], missing=math.nan)
-    except CfinvError:
-        labels = columns.levels(frame, names[0], allow_missing=True)
-        is_numeral = np.array([bool(_NUMERAL.fullmatch(name)) for name in labels.names] + [False])
-        if one_score or is_numeral[labels.codes].mean() > 0.5:
-            raise
-        return _labels(labels, y)
-    known = scores[~np.isnan(scores)]
-    if y is not None and not one_score and (known == known.round()).all():
-        labels = columns.levels(frame, names[0], allow_missing=True)
-        matched = _codes(labels.names, y) >= 0
-        if matched.all() or (len(y.names) > 2 and matched.any()):
-            return _labels(labels, y)
-    return _score(scores, y, threshold, positive)
+        answers = predictor.answer(frame, y=None if one_score else y, any_scale=True)
+    except CfinvError as error:
+        if len(predictor.columns) > 1 and "number" in str(error):
+            raise CfinvError(f"{error}; {_versions()}") from None
+        raise
+    if answers.is_single and answers.kind != "labels":
+        return _one_score(answers, y, threshold, positive)
+    if one_score:
+        raise CfinvError(
+            f"{option('threshold')} and {option('positive')} apply to one column of scores, "
+            "not to labels or to a column for each label"
+        )
+    if answers.kind == "labels":
+        return _aligned(answers, y, "Predictions were read as labels.")
+    if len(predictor.columns) > 1 and predictor.labels is None and _may_be_versions(answers, y):
+        raise CfinvError(
+            f"the columns {listed(answers.classes)} do not look like one model's scores for each label; "
+            f"{_versions()}, and if they are such scores, name the label of each with {option('labels')}"
+        )
+    return _aligned(answers, y, "The highest score gives the decision.")
 
 
-def _labels(labels: Levels, y: Levels | None) -> Predictions:
-    truths = None if y is None else _codes(labels.names, y)
-    reading = "Predictions were read as labels."
-    if y is not None and truths is not None and (truths < 0).any():
-        strange = [name for name, truth in zip(labels.names, truths, strict=True) if truth < 0]
-        if (truths < 0).all():
-            raise CfinvError(f"no predicted label ({_listed(strange)}) is a label of Y ({_listed(y.names)})")
-        reading += f" These are no label of Y, and count as wrong: {_listed(strange)}."
-    check_size(len(labels.names), len(labels.codes))
-    indicators = labels.codes[:, None] == np.arange(len(labels.names) == 2, max(len(labels.names), 1))
-    scores = np.where(labels.codes[:, None] < 0, math.nan, indicators)
-    return Predictions(scores, reading, True, labels.codes, labels.names, truths)
+def _versions() -> str:
+    return f"to compare two models, give one as the prediction and the other as {option('baseline')}"
 
 
-def _per_label(frame: pd.DataFrame, names: Sequence[str], y: Levels | None) -> Predictions:
-    scores = np.column_stack([columns.numbers(frame, name, missing=math.nan) for name in names])
-    decisions = np.nan_to_num(scores).argmax(1)
-    reading = "The highest score gives the decision"
-    if y is None:
-        return Predictions(scores, f"{reading}.", False, decisions, tuple(names))
-    for spelling in _spellings(list(map(str, names))):
-        truths = _codes(spelling, y)
-        if sorted(truths[truths >= 0]) == list(range(len(y.names))):
-            classes = tuple(
-                y.names[truth] if truth >= 0 else name for name, truth in zip(names, truths, strict=True)
-            )
-            pairs = _listed([f"{name} for {label}" for name, label in zip(names, classes, strict=True)])
-            return Predictions(scores, f"{reading} ({pairs}).", False, decisions, classes, truths)
-    raise CfinvError(
-        f"cannot match the predictions ({_listed(names)}) with the labels of Y ({_listed(y.names)}); "
-        "use the same names for both, or number the labels from 0 in the predictions' order"
+def _may_be_versions(answers: Answers, y: Levels | None) -> bool:
+    """One model's scores for rival labels sum to 1 or pull against each other, where two models' agree."""
+    scores = answers.scores[answers.decisions >= 0]
+    if answers.sum_to_one or len(scores) < 2:
+        return False
+    is_named = (
+        y is not None and y.numbers is None and all(y.find(name) is not None for name in answers.classes)
     )
+    return not is_named and (answers.kind == "probabilities" or bool((np.cov(scores.T) > 0).all()))
 
 
-def _spellings(names: list[str]) -> list[list[str]]:
-    """The labels that columns may stand for: "cat", "p_cat", "cat_score", "p3", or else their positions."""
-    prefix, suffix = _shared_words(names), _shared_words([name[::-1] for name in names])[::-1]
-    stems = [name.removeprefix(prefix).removesuffix(suffix) for name in names]
-    return [
-        names,
-        stems,
-        [_SIGNS.get(stem.lower(), stem) for stem in stems],
-        [re.sub(r"\D", "", name) for name in names],
-        [str(position) for position in range(len(names))],
-    ]
+def _aligned(answers: Answers, y: Levels | None, reading: str) -> Predictions:
+    """Classes that match the labels one to one take their names and order."""
+    if y is None:
+        return Predictions(answers, reading)
+    alignment = align(answers, y=y)
+    accepts = alignment.accepts
+    if (accepts.sum(0) == 1).all() and (accepts.sum(1) == 1).all():
+        order = np.arange(2) if answers.is_single else accepts.argmax(1)
+        accepts = accepts[:, order]
+        names = tuple(y.names[label] for label in accepts.argmax(0))
+        decisions = np.append(order.argsort(), -1)[answers.decisions]
+        answers = replace(answers, classes=names, scores=answers.scores[:, order], decisions=decisions)
+    elif answers.is_single and answers.kind != "labels" and not answers.is_named:
+        answers = replace(answers, classes=("negative", "positive"))
+    remark = alignment.doubt if answers.is_single else str(alignment)
+    return Predictions(answers, f"{reading} {remark}".strip(), True, accepts)
 
 
-def _shared_words(names: list[str]) -> str:
-    """The start that all names share, up to the end of a word."""
-    return re.sub(r"[^\W_]+$", "", os.path.commonprefix(names))  # noqa: RUF071 (these are no paths)
-
-
-def _score(scores: np.ndarray, y: Levels | None, threshold: float | None, positive: object) -> Predictions:
-    if positive is not None and y is None:
-        raise CfinvError("--positive names a label of Y, so it needs --y")
-    if y is not None and len(y.names) > 2:
+def _one_score(answers: Answers, y: Levels | None, threshold: float | None, positive: object) -> Predictions:
+    if y is not None and len(y.names) > 2 and not answers.is_named:
+        refuse_placeholder(y)
         if threshold is not None or positive is not None:
-            raise CfinvError(f"--threshold and --positive need two labels, and Y has {len(y.names):,}")
-        return Predictions(
-            scores[:, None],
-            f"One score cannot choose among {len(y.names):,} labels, so accuracy and the gap are left out; "
-            "give a column for each label.",
+            raise CfinvError(
+                f"{option('threshold')} and {option('positive')} need two labels, and Y has {len(y.names):,}"
+            )
+        reading = (
+            f"One score cannot choose among {len(y.names):,} labels, so accuracy and the gap are left out"
         )
-    known = scores[~np.isnan(scores)]
-    kind = "probabilities" if ((known >= 0) & (known <= 1)).all() else "scores"
-    if threshold is None and kind == "scores" and not known.min() < 0 < known.max():
-        return Predictions(
-            scores[:, None],
-            "For accuracy and the gap, say with --threshold where these scores turn positive.",
+        return Predictions(answers, f"{reading}; give a column for each label.", False)
+    if positive is not None:
+        if y is None:
+            raise CfinvError(f"{option('positive')} names a label of Y, so it needs {option('y')}")
+        name = y.names[y.code(positive)]
+        other = (
+            next((each for each in y.names if each != name), "other") if len(y.names) < 3 else f"not {name}"
         )
-    threshold = threshold if threshold is not None else 0.5 if kind == "probabilities" else 0.0
-    classes, truths, unmatched = ("negative", "positive"), None, ""
-    if y is not None and (code := _positive(y, positive)) is not None:
-        other = 1 - code if len(y.names) == 2 else -1
-        classes, truths = (y.names[other] if other >= 0 else "other", y.names[code]), np.array([other, code])
-    elif y is not None:
-        unmatched = f" For accuracy, say with --positive which label of Y that is ({_listed(y.names)})."
-    reading = f"Predictions were read as {kind}: {threshold:g} or more predicts {classes[1]}.{unmatched}"
-    return Predictions(scores[:, None], reading, False, (scores >= threshold).astype(int), classes, truths)
+        answers = replace(answers, classes=(other, name), is_named=True)
+    if threshold is not None or answers.kind == "scores":
+        threshold = (
+            _evident_threshold(answers.scores[answers.decisions >= 0, 1]) if threshold is None else threshold
+        )
+        if threshold is None:
+            advice = (
+                f"For accuracy and the gap, say with {option('threshold')} where these scores turn positive."
+            )
+            return Predictions(answers, advice, False)
+        answers = answers.at(threshold)
+    try:
+        found = _aligned(answers, y, "")
+    except CfinvError:
+        advice = f"For accuracy, say with {option('positive')} which label of Y that is "
+        advice += f"({listed(y.names if y else ())})."
+        found = Predictions(replace(answers, classes=("negative", "positive")), advice)
+    level = "" if threshold is None else f" from {threshold:g} up"
+    meaning = f"Predictions were read as {answers.kind}, which predict {found.answers.classes[1]}{level}."
+    return replace(found, reading=f"{meaning} {found.reading}".strip())
 
 
-def _positive(y: Levels, chosen: object) -> int | None:
-    """The label that high scores stand for: as chosen, 1, yes, true, the larger number, or "positive"."""
-    if chosen is not None:
-        return y.code(chosen)
-    with contextlib.suppress(CfinvError):
-        return y.positive(None, "--positive")
-    evident = [columns.fold(name) for name in y.names] in (["neg", "pos"], ["negative", "positive"])
-    return 1 if len(y.names) == 2 and (evident or all(map(_NUMERAL.fullmatch, y.names))) else None
-
-
-def _codes(names: Sequence[str], y: Levels) -> np.ndarray:
-    exact = {name: code for code, name in enumerate(y.names)}
-    codes = np.array([exact.get(name, -1) for name in names], dtype=int)
-    for position in np.flatnonzero(codes < 0).tolist():
-        with contextlib.suppress(CfinvError):
-            codes[position] = y.code(names[position])
-    return codes
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(map(str, names[:8])) + ", ..." * (len(names) > 8)
+def _evident_threshold(scores: np.ndarray) -> float | None:
+    """0.5 for probabilities that stray a little, 0 for logits or margins, and None for scores of one sign."""
+    least, most, negative = scores.min(), scores.max(), scores[scores < 0]
+    if np.mean((scores >= 0) & (scores <= 1)) >= 0.95 and least > -0.25 and most < 1.25:
+        return 0.5
+    if not least < 0 < most:
+        return None
+    # A lone negative value among others may be a code for "no answer".
+    is_spread = len(np.unique(negative)) > 1 or least == -most == -scores[scores >= 0].min()
+    if is_spread and (-least >= most / 2 or (least <= -1 and most <= 20)):
+        return 0.0
+    raise CfinvError(
+        f"the scores run from {least:.3g} to {most:.3g}, so they may be probabilities that stray or may be "
+        f"logits; say where they turn positive with {option('threshold')}, such as 0.5 or 0"
+    )

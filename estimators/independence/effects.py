@@ -5,6 +5,7 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
+from cfinv.stats import Estimate
 from estimators.independence.gram import Gram
 from estimators.kernel.contrasts import pair_coefficients
 
@@ -12,7 +13,7 @@ _NORMAL_QUANTILE = 1.959963984540054
 
 
 @dataclass(frozen=True)
-class Effect:
+class UStatistic:
     """A U-statistic of order two. At a true value m its variance is null_variance + m * slope.
 
     The slope is estimated by first_order_variance / biased. Independent strata add, field by field.
@@ -25,12 +26,12 @@ class Effect:
     error_bound: float  # of the low-rank factor
 
     @staticmethod
-    def total(effects: list["Effect"], scale: float = 1.0) -> "Effect":
+    def total(effects: list["UStatistic"], scale: float = 1.0) -> "UStatistic":
         sums = np.sum([astuple(effect) for effect in effects], axis=0)
-        return Effect(*(sums * scale ** np.array([1, 1, 2, 2, 1])).tolist())
+        return UStatistic(*(sums * scale ** np.array([1, 1, 2, 2, 1])).tolist())
 
-    def interval(self) -> tuple[float, float]:
-        """Every m >= 0 within 1.96 of its own standard deviations of the estimate, as in Wilson's interval.
+    def estimate(self, n: int) -> Estimate:
+        """The interval holds every m >= 0 within 1.96 of its own standard deviations, as Wilson's does.
 
         Putting the estimate itself into the variance would under-cover small effects.
         """
@@ -39,10 +40,12 @@ class Effect:
         shift = _NORMAL_QUANTILE**2 * slope / 2
         half = math.sqrt(shift**2 + _NORMAL_QUANTILE**2 * max(self.null_variance + slope * value, 0))
         half += self.error_bound
-        return float(max(value + shift - half, 0)), float(value + shift + half)
+        return Estimate(
+            float(self.value), float(max(value + shift - half, 0)), float(value + shift + half), n
+        )
 
 
-def between_cells(gram: Gram, members: np.ndarray, products: np.ndarray) -> Effect:
+def between_cells(gram: Gram, members: np.ndarray, products: np.ndarray) -> UStatistic:
     """The mean squared MMD over pairs of cells, from their indicators (cells, n) and those times C."""
     sizes = members.sum(1)
     same, levels = np.eye(len(sizes), dtype=bool), np.full(len(sizes), len(sizes))
@@ -52,7 +55,7 @@ def between_cells(gram: Gram, members: np.ndarray, products: np.ndarray) -> Effe
     pairs = np.outer(sizes, sizes) - np.diag(sizes)
     influence = ((biased @ products) * members).sum(0)
     influence -= (members @ influence / sizes) @ members
-    return Effect(
+    return UStatistic(
         value=(unbiased * (sums - np.diag(members @ gram.diagonal))).sum(),
         biased=(biased * sums).sum(),
         null_variance=2 * (unbiased**2 * pairs).sum() * _mean_square(gram.square_trace, gram.diagonal),
@@ -61,7 +64,16 @@ def between_cells(gram: Gram, members: np.ndarray, products: np.ndarray) -> Effe
     )
 
 
-def hsic(gram: Gram, features: np.ndarray) -> Effect:
+def between_pairs(gram: Gram, members: np.ndarray, products: np.ndarray) -> np.ndarray:
+    """The unbiased squared MMD between each two cells, as a matrix."""
+    sizes = members.sum(1)
+    means = (products @ members.T - np.diag(members @ gram.diagonal)) / (
+        np.outer(sizes, sizes) - np.diag(sizes)
+    )
+    return means.diagonal()[:, None] + means.diagonal() - 2 * means
+
+
+def hsic(gram: Gram, features: np.ndarray) -> UStatistic:
     """The unbiased HSIC (Song et al., 2012), from Z's centred features (t, n)."""
     n = features.shape[1]
     diagonal = (features**2).sum(0)
@@ -71,7 +83,7 @@ def hsic(gram: Gram, features: np.ndarray) -> Effect:
         (n - 1) * (n - 2)
     )
     of_z = _mean_square(((features @ features.T) ** 2).sum(), diagonal)
-    return Effect(
+    return UStatistic(
         value=(influence.sum() - self_pairs) / (n * (n - 3)),
         biased=influence.sum() / n**2,
         null_variance=2 * of_z * _mean_square(gram.square_trace, gram.diagonal) / (n * (n - 3)),

@@ -1,16 +1,17 @@
 """What a signature test found."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 
-from cfinv.report.plotting import BLUE, GREY, RED, plain, subplots
+from cfinv.report.plotting import BLUE, GREY, RED, draw_intervals, subplots
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View, show
 from cfinv.stats import Estimate
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.figure import Figure
 
 LEVEL = 0.05
@@ -18,7 +19,7 @@ NOT_SUFFICIENT = (
     "Passing is necessary for counterfactual invariance, not sufficient: a predictor can pass and still "
     "change its answer on every row when Z changes."
 )
-_MOST_SHOWN = 24
+MOST_SHOWN = 24
 _NOTABLE_ERROR = 1e-6
 _REASONS = {
     "unknown": "with Z or Y unknown",
@@ -33,44 +34,79 @@ _REASONS = {
 class Cell:
     """One (y, z) cell against the other rows of its label. The p-value is Holm-adjusted across cells."""
 
-    y: Any
-    z: Any
+    y: str | None
+    z: str | None
     rows: int
     mmd2: Estimate
     pvalue: float
 
     @property
     def name(self) -> str:
-        named = (("y", self.y), ("z", self.z))
-        return (
-            ", ".join(f"{name} = {show(value)}" for name, value in named if value is not None) or "all rows"
-        )
+        return cell_name(y=self.y, z=self.z)
+
+
+def cell_name(*, y: str | None, z: str | None) -> str:
+    """A cell in words, such as "y = 1, z = horror"."""
+    return (
+        ", ".join(f"{name} = {level}" for name, level in (("y", y), ("z", z)) if level is not None)
+        or "all rows"
+    )
 
 
 @dataclass(frozen=True)
 class SignatureTest(Result):
-    """``mmd2`` is the effect size, ``penalty(..., bandwidth, unbiased=True)``, and has a 95% ``interval``.
+    """The result of a kernel test of (conditional) independence.
 
-    If Z is continuous it is the unbiased HSIC, and if Y is, the mean over Y's slices.
+    Attributes:
+        signature: Which independence was tested.
+        pvalue: The p-value.
+        effect: The effect size, ``penalty(..., bandwidth, unbiased=True)``, with its 95% interval and its
+            rows; ``mmd2``, ``interval`` and ``rows`` are its parts. If Z is continuous it is the unbiased
+            HSIC, and if Y is, the mean over Y's slices.
+        largest_mmd2: The same between the two levels of Z that differ most.
+        measure: "squared MMD" or "HSIC".
+        bandwidth: The kernel's bandwidths.
+        kernel: Its shape.
+        error_bound: How far the low-rank factor can move the effect size. The interval includes it.
+        statistic: The test statistic.
+        permutations: How many were drawn; with 0 the p-value is asymptotic.
+        seed: Their seed.
+        left_out: The rows not tested, by reason.
+        notes: Spellings of levels that were merged.
+        cells: Each (y, z) cell against the rest of its label.
+        null: The statistic under each permutation.
     """
 
     signature: Literal["marginal", "conditional"]
     pvalue: float
-    mmd2: float
-    interval: tuple[float, float]
+    effect: Estimate = field(repr=False)
+    largest_mmd2: float
     measure: str
     bandwidth: tuple[float, ...]
     kernel: str
-    error_bound: float  # on mmd2, from the low-rank factor; the interval includes it
+    error_bound: float
     statistic: float
-    permutations: int  # 0: the p-value is asymptotic
+    permutations: int
     seed: int
-    rows: int
     left_out: dict[str, int]
+    notes: tuple[str, ...]
     cells: tuple[Cell, ...]
     null: np.ndarray | None = field(repr=False, compare=False)
 
     basis = Basis.ESTIMATED
+    json_properties: ClassVar[tuple[str, ...]] = ("mmd2", "interval", "rows")
+
+    @property
+    def mmd2(self) -> float:
+        return self.effect.value
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return self.effect.lower, self.effect.upper
+
+    @property
+    def rows(self) -> int:
+        return self.effect.n
 
     @property
     def claim(self) -> str:
@@ -81,12 +117,21 @@ class SignatureTest(Result):
         headline = f"{verdict} at the 5% level: that the scores are {self.claim} (p = {self.pvalue:.3g})"
         return View(headline, [*self.evidence(), NOT_SUFFICIENT])
 
+    def to_frame(self) -> "pd.DataFrame":
+        """One row for each cell."""
+        import pandas as pd
+
+        ends = (
+            {"mmd2": cell.mmd2.value, "lower": cell.mmd2.lower, "upper": cell.mmd2.upper}
+            for cell in self.cells
+        )
+        return pd.DataFrame(vars(cell) | own for cell, own in zip(self.cells, ends, strict=True))
+
     def evidence(self) -> list[str | ReportTable]:
         """The effect size, the method, what was left out, and the table of cells."""
-        effect = Estimate(self.mmd2, *self.interval, self.rows)
         method = f"{self.permutations:,} permutations" if self.permutations else "asymptotic p-value"
         sections: list[str | ReportTable] = [
-            f"Effect size (unbiased {self.measure}, 95% interval): {effect}. "
+            f"Effect size (unbiased {self.measure}, 95% interval): {self.effect}. "
             f"Estimated from {self.rows:,} rows; {method}; "
             f"{self.kernel.title()} kernel, bandwidth {', '.join(map(show, self.bandwidth))}."
         ]
@@ -103,7 +148,11 @@ class SignatureTest(Result):
         )
         title += f" (the {len(cells)} clearest of {len(self.cells)})" if len(cells) < len(self.cells) else ""
         rows = [(cell.name, cell.rows, cell.mmd2, cell.pvalue) for cell in cells]
-        return [*sections, ReportTable(title, ("cell", "rows", self.measure, "adjusted p"), rows)]
+        return [
+            *sections,
+            *self.notes,
+            ReportTable(title, ("cell", "rows", self.measure, "adjusted p"), rows),
+        ]
 
     def plot(self) -> "Figure":
         """Each cell's effect size, and the statistic among its permutations."""
@@ -111,13 +160,10 @@ class SignatureTest(Result):
         size = (10 if self.permutations else 6, max(3, 1.2 + 0.28 * len(cells)))
         figure, axes = subplots(1, 2 if self.permutations else 1, size, squeeze=False)
         panel = axes[0, 0]
-        for row, cell in enumerate(cells):
-            colour, marker = (RED, "D") if cell.pvalue <= LEVEL else (BLUE, "o")
-            panel.plot([cell.mmd2.lower, cell.mmd2.upper], [row, row], color=colour)
-            panel.plot(cell.mmd2.value, row, marker, color=colour)
+        differing = [row for row, cell in enumerate(cells) if cell.pvalue <= LEVEL]
+        draw_intervals(panel, [cell.name for cell in cells], [cell.mmd2 for cell in cells], differing)
         panel.axvline(0, color=GREY, linewidth=0.8)
-        panel.set_yticks(range(len(cells)), [plain(cell.name) for cell in cells])
-        panel.set(ylim=(len(cells) - 0.5, -0.5), xlabel=f"{self.measure}, with 95% interval")
+        panel.set_xlabel(f"{self.measure}, with 95% interval")
         panel.set_title("Cells (diamonds differ at the 5% level)")
         if self.null is not None:
             panel = axes[0, 1]
@@ -128,6 +174,6 @@ class SignatureTest(Result):
         return figure
 
     def _shown_cells(self) -> list[Cell]:
-        if len(self.cells) <= _MOST_SHOWN:
+        if len(self.cells) <= MOST_SHOWN:
             return list(self.cells)
-        return sorted(self.cells, key=lambda cell: (cell.pvalue, -cell.mmd2.lower))[:_MOST_SHOWN]
+        return sorted(self.cells, key=lambda cell: (cell.pvalue, -cell.mmd2.lower))[:MOST_SHOWN]

@@ -8,9 +8,15 @@ from typing import Any
 import numpy as np
 
 from cfinv.errors import CfinvError, LimitError
-from estimators.kernel.contrasts import SIDE_KERNEL
-from estimators.kernel.cpu import Term, read_rows
-from estimators.kernel.inputs import attributes, continuous_names, to_floats, to_numpy
+from cfinv.levels import Levels, check_same_rows, crossed
+from estimators.kernel.inputs import (
+    attributes,
+    check_rows,
+    continuous_names,
+    discrete,
+    measurements,
+    to_floats,
+)
 from estimators.kernel.kernels import median_distance, pair_distances
 
 MOST_LEVELS = 256
@@ -25,16 +31,24 @@ _SMALLEST, _LARGEST = 1e-100, 1e100  # of the largest score; beyond them, square
 class Stratum:
     """The rows of one label, in order of score, among which Z may be permuted."""
 
-    label: Any  # None for the marginal signature
+    label: str | None  # None for the marginal signature
     scores: np.ndarray  # (n, d)
     z: np.ndarray  # positions in ``levels``, or measurements
-    levels: list[Any] | None  # None if Z is continuous
+    levels: list[str] | None  # None if Z is continuous
 
 
-def stratify(
-    scores: Any, z: Any, y: Any, continuous: str | Collection[str]
-) -> tuple[list[Stratum], dict[str, int], bool]:
-    """The strata, the number of rows left out for each reason, and whether a continuous Y was sliced."""
+@dataclass(frozen=True)
+class Strata:
+    """The strata that can be tested, and the number of rows left out for each reason."""
+
+    parts: list[Stratum]
+    left_out: dict[str, int]
+    is_sliced: bool  # a continuous Y was cut into slices
+    notes: tuple[str, ...]
+
+
+def stratify(scores: Any, *, z: Any, y: Any, continuous: str | Collection[str], partial_z: bool) -> Strata:
+    """The rows with known Z and Y, in an order that depends on neither their own nor the levels' names."""
     x = to_floats(scores, "scores")
     if x.ndim not in (1, 2) or not x.size:
         raise CfinvError(f"scores must have shape (n,) or (n, d), and rows, but the shape is {x.shape}")
@@ -46,39 +60,49 @@ def stratify(
             f"the largest score is {largest:.3g} in size; rescale the scores, or take logarithms"
         )
     named = attributes(z, as_columns=np.ndim(z) == 2)
+    check_same_rows(scores=scores, y=y, **{name: values for name, values in named.items() if name != "y"})
     measured = continuous_names(continuous, named, y is not None)
-    continuous_z, continuous_y = bool(measured - {"y"}), "y" in measured
-    if continuous_z and len(named) > 1:
+    if measured - {"y"} and len(named) > 1:
         raise CfinvError("test a continuous attribute on its own; only discrete ones can be crossed")
-    read = [
-        read_rows(Term(SIDE_KERNEL, values, y, None, name, False, continuous_z, continuous_y), (len(x),))
-        for name, values in named.items()
-    ]
-    rows = np.flatnonzero(np.all([weights[0] > 0 for _, _, weights in read], axis=0))
-    cell = read[0][0][0]
-    for levels, _, _ in read[1:]:
-        cell = np.unique(cell * (levels.max() + 1) + levels[0], return_inverse=True)[1]
-    label = _slices(read[0][1][0], rows) if continuous_y else read[0][1][0]
-    known = len(rows)
-    rows = rows[np.lexsort((cell[rows], x[rows, 0], label[rows]))]  # so the order of rows changes nothing
-    given = [to_numpy(values) for values in named.values()]
-    labels = None if y is None else to_numpy(y)
+    read = [] if measured - {"y"} else [discrete(values, name, partial_z) for name, values in named.items()]
+    for each in read:
+        check_rows(each.column, each.codes.shape, (len(x),))
+    of_z = crossed(read) if read else None
+    cell, known = (of_z.codes, of_z.known) if of_z else measurements(next(iter(named.values())), "z")
+    of_y = (
+        Levels("y", np.zeros(len(x), int), ())
+        if y is None
+        else _slices(y, known)
+        if "y" in measured
+        else discrete(y, "y")
+    )
+    for name, values in (("z", cell), ("y", of_y.codes)):
+        check_rows(name, values.shape, (len(x),))
+    rows = np.flatnonzero(known & of_y.known)
+    height = x @ np.sqrt(np.arange(1, x.shape[1] + 1))
+    rows = rows[np.lexsort((height[rows], of_y.codes[rows]))]
     strata = []
-    for part in np.split(rows, np.flatnonzero(np.diff(label[rows])) + 1) if known else []:
-        name = None if labels is None else _range(labels[part]) if continuous_y else _plain(labels[part[0]])
-        if not continuous_z:
-            strata += _discrete(name, x, cell, part, given)
+    for part in np.split(rows, np.flatnonzero(np.diff(of_y.codes[rows])) + 1) if len(rows) else []:
+        label = None if y is None else of_y.names[of_y.codes[part[0]]]
+        if of_z:
+            strata += _discrete(label, x, height, of_z, part)
         elif len(part) >= 4 and np.ptp(cell[part]) > 0:
-            strata.append(Stratum(name, x[part], cell[part], None))
+            part = part[np.lexsort((cell[part], height[part]))]
+            strata.append(Stratum(label, x[part], cell[part], None))
     if not strata:
         where = "" if y is None else " in some label"
         raise CfinvError(
-            f"nothing to compare: Z needs two levels with two rows each{where}; "
-            f"it has {len(np.unique(cell[rows])):,} level(s) in {known:,} rows, and {len(x) - known:,} rows "
-            "are unknown (missing or negative)"
+            f"nothing to compare: Z needs two levels with two rows each{where}; it has "
+            f"{len(np.unique(cell[rows])):,} level(s) in {len(rows):,} rows, "
+            f"and {len(x) - len(rows):,} rows are unknown"
         )
-    tested = sum(len(stratum.z) for stratum in strata)
-    return strata, {"unknown": len(x) - known, "too_few_to_compare": known - tested}, continuous_y
+    left_out = {
+        "unknown": len(x) - len(rows),
+        "too_few_to_compare": len(rows) - sum(len(part.z) for part in strata),
+    }
+    return Strata(
+        strata, left_out, "y" in measured, tuple(note for each in (*read, of_y) for note in each.notes)
+    )
 
 
 def scaled_bandwidths(strata: list[Stratum]) -> tuple[float, ...]:
@@ -107,29 +131,27 @@ def scaled_bandwidths(strata: list[Stratum]) -> tuple[float, ...]:
 
 
 def _discrete(
-    label: Any, x: np.ndarray, cell: np.ndarray, rows: np.ndarray, given: list[np.ndarray]
+    label: str | None, x: np.ndarray, height: np.ndarray, z: Levels, rows: np.ndarray
 ) -> list[Stratum]:
-    rows = rows[np.bincount(cell[rows])[cell[rows]] > 1]
-    _, first, z = np.unique(cell[rows], return_index=True, return_inverse=True)
-    if len(first) > MOST_LEVELS:
+    rows = rows[np.bincount(z.codes[rows])[z.codes[rows]] > 1]
+    levels, cell, sizes = np.unique(z.codes[rows], return_inverse=True, return_counts=True)
+    if len(levels) > MOST_LEVELS:
         raise LimitError(
-            f"Z has {len(first):,} levels and the limit is {MOST_LEVELS}; group them, or pass continuous='z'"
+            f"Z has {len(levels):,} levels and the limit is {MOST_LEVELS}; group them, or pass continuous='z'"
         )
-    names = [tuple(_plain(values[row]) for values in given) for row in rows[first]]
-    levels = [name if len(name) > 1 else name[0] for name in names]
-    return [Stratum(label, x[rows], z, levels)] if len(levels) > 1 else []
+    # Tied scores are ordered by what their cells hold, and not by what those are called.
+    order = np.lexsort((np.bincount(cell, height[rows])[cell], sizes[cell], height[rows]))
+    names = [z.names[level] for level in levels]
+    return [Stratum(label, x[rows[order]], cell[order], names)] if len(levels) > 1 else []
 
 
-def _slices(y: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def _slices(y: Any, counted: np.ndarray) -> Levels:
     """About sqrt(n) slices of equal size, so that Y's variation within one vanishes as n grows."""
-    ordered = np.sort(y[rows])
-    size = max(4, math.isqrt(len(rows)))
-    return np.searchsorted(ordered[size::size], y, side="right")
-
-
-def _range(values: np.ndarray) -> str:
-    return f"{float(values.min()):.4g} to {float(values.max()):.4g}"
-
-
-def _plain(value: Any) -> Any:
-    return value.item() if isinstance(value, np.generic) else value
+    values, known = measurements(y, "y")
+    check_rows("y", values.shape, counted.shape)
+    ordered = np.sort(values[known & counted])
+    size = max(4, math.isqrt(len(ordered)))
+    edges = ordered[size::size]
+    parts = np.split(ordered, np.searchsorted(ordered, edges))
+    names = tuple(f"{part[0]:.4g} to {part[-1]:.4g}" if len(part) else "" for part in parts)
+    return Levels("y", np.where(known, np.searchsorted(edges, values, side="right"), -1), names)

@@ -8,8 +8,7 @@ import numpy as np
 
 from cfinv.errors import CfinvError, LimitError, unknown
 from cfinv.progress import progress
-from cfinv.stats import Estimate
-from estimators.independence.effects import Effect, between_cells, hsic
+from estimators.independence.effects import UStatistic, between_cells, between_pairs, hsic
 from estimators.independence.gram import Gram, gram
 from estimators.independence.nulls import (
     asymptotic_pvalue,
@@ -34,7 +33,7 @@ class _Part:
 
     statistic: float
     null: np.ndarray  # draws, or cumulants
-    effect: Effect
+    effect: UStatistic
 
     def times(self, weight: float, permutations: int) -> "_Part":
         powers = 1 if permutations else np.arange(1, 4)
@@ -46,6 +45,7 @@ class _Label:
     whole: _Part
     parts: list[_Part]
     spread: float  # the statistic's standard deviation over all permutations; 0 if it is mere rounding
+    pairs: Any  # the squared MMD between each two cells; None if Z is continuous
 
 
 def signature_test(
@@ -58,19 +58,35 @@ def signature_test(
     bandwidth: Bandwidth | None = None,
     kernel: str = "gaussian",
     continuous: str | Collection[str] = (),
+    partial_z: bool = False,
     path: str = "auto",
 ) -> SignatureTest:
-    """Test that ``scores`` (n,) or (n, d) are independent of Z, or of Z given ``y``.
+    """A kernel test of (conditional) independence: are the scores independent of Z, or of Z given Y?
 
     The statistic is the sum over cells of (rows) x (squared MMD between the cell and its whole label), with
     each label scaled to the same variance, so that no cell's noise drowns another's evidence. Z is permuted
     within labels, so for independent rows the p-value is exact with any cell sizes and ties.
-    ``permutations=0`` gives a quick asymptotic one.
 
-    By default the kernel is the mean of four, with bandwidths scaled to the scores: one statistic covers
-    fine and coarse differences, and needs no correction. ``z``, ``y`` and the other options are as in
-    ``penalty``, except that several attributes are crossed. A continuous Y is cut into about sqrt(n)
-    slices that stand for labels, and the p-value is then approximate.
+    Args:
+        scores: (n,) or (n, d).
+        z: The attribute, as in ``penalty``, except that several are crossed.
+        y: The labels, for the conditional signature.
+        permutations: 0 gives a quick asymptotic p-value.
+        seed: The seed of the permutations.
+        bandwidth: As in ``penalty``. By default the kernel is the mean of four, scaled to the scores: one
+            statistic covers fine and coarse differences, and needs no correction.
+        kernel: "gaussian" or "laplacian".
+        continuous: Which of "z" and "y" are measurements. A continuous Y is cut into about sqrt(n) slices
+            that stand for labels, and the p-value is then approximate.
+        partial_z: A negative ``z`` means unknown, as None and NaN do. Otherwise it is a level.
+        path: "auto", or "dense" for the whole kernel matrix.
+
+    Returns:
+        The p-value, the effect size and each cell's share in it.
+
+    References:
+        Gretton et al. (2012), A kernel two-sample test.
+        Veitch et al. (2021), Counterfactual invariance to spurious correlations, Theorem 3.2.
     """
     if not isinstance(permutations, int | np.integer) or permutations < 0 or seed < 0:
         raise CfinvError(f"permutations and seed must be whole numbers from 0, not {permutations} and {seed}")
@@ -78,12 +94,22 @@ def signature_test(
         raise LimitError(f"the limit is {MOST_PERMUTATIONS:,} permutations; 0 gives the asymptotic test")
     if path not in _PATHS:
         raise unknown("path", path, _PATHS)
-    strata, left_out, sliced = stratify(scores, z, y, continuous)
+    found = stratify(scores, z=z, y=y, continuous=continuous, partial_z=partial_z)
+    strata, scale = found.parts, 1 / len(found.parts) if found.is_sliced else 1
     chosen = _kernel(strata, bandwidth, kernel)
-    rng = np.random.default_rng(seed)
+    # Each label draws by its rank in size, so that renaming the labels changes nothing.
+    ranks = np.lexsort(np.array([(part.scores.sum(), len(part.z)) for part in strata]).T).argsort()
     with progress(None, "permutations", permutations * len(strata), disable=not permutations) as bar:
         tested = [
-            _test(stratum, chosen, path == "dense", permutations, rng, bar.update) for stratum in strata
+            _test(
+                stratum,
+                chosen,
+                path == "dense",
+                permutations,
+                np.random.default_rng([seed, rank]),
+                bar.update,
+            )
+            for stratum, rank in zip(strata, ranks, strict=True)
         ]
     weights = _weights(np.array([label.spread for label in tested]))
     weighted = list(zip(tested, weights, strict=True))
@@ -93,12 +119,13 @@ def signature_test(
         sum(whole.statistic for whole in wholes),
         np.sum([whole.null for whole in wholes], axis=0),
     )
-    effect = Effect.total([whole.effect for whole in wholes], 1 / len(strata) if sliced else 1)
+    effect = UStatistic.total([whole.effect for whole in wholes], scale)
+    rows = sum(len(stratum.z) for stratum in strata)
     return SignatureTest(
         signature="marginal" if y is None else "conditional",
         pvalue=_pvalue(statistic, null, permutations),
-        mmd2=effect.value,
-        interval=effect.interval(),
+        effect=effect.estimate(rows),
+        largest_mmd2=effect.value if strata[0].levels is None else scale * _largest(strata, tested),
         measure="HSIC" if strata[0].levels is None else "squared MMD",
         bandwidth=chosen.bandwidths,
         kernel=chosen.shape,
@@ -106,8 +133,8 @@ def signature_test(
         statistic=statistic,
         permutations=int(permutations),
         seed=seed,
-        rows=sum(len(stratum.z) for stratum in strata),
-        left_out=left_out,
+        left_out=found.left_out,
+        notes=found.notes,
         cells=_cells(strata, parts, permutations),
         null=null if permutations else None,
     )
@@ -132,7 +159,7 @@ def _test(
     """A label's share of the statistic, and its cells' if there are more than two."""
     order = rng.permutation(len(stratum.z))
     matrix = gram(stratum.scores[order], kernel, dense)
-    contrasts, effect, cell_effects = _contrasts(matrix, replace(stratum, z=stratum.z[order]))
+    contrasts, effect, cell_effects, pairs = _contrasts(matrix, replace(stratum, z=stratum.z[order]))
     observed = matrix.forms(lambda rows: contrasts[:, rows])
     cube = 0.0 if permutations else matrix.cube_trace()
     null = moments = cumulants(matrix, cube, contrasts)
@@ -142,7 +169,19 @@ def _test(
     else:
         nulls = [cumulants(matrix, cube, contrast[None]) for contrast in contrasts[: len(cell_effects)]]
     whole = _Part(float(observed.sum()), null, effect)
-    return _Label(whole, list(map(_Part, observed, nulls, cell_effects)) or [whole], spread(*moments[:2]))
+    return _Label(
+        whole, list(map(_Part, observed, nulls, cell_effects)) or [whole], spread(*moments[:2]), pairs
+    )
+
+
+def _largest(strata: list[Stratum], tested: list[_Label]) -> float:
+    """The effect size between the two levels of Z that differ most, which a mean over pairs dilutes."""
+    place = {level: at for at, level in enumerate({level for part in strata for level in part.levels or ()})}
+    totals = np.zeros((len(place), len(place)))
+    for stratum, label in zip(strata, tested, strict=True):
+        own = [place[level] for level in stratum.levels or ()]
+        totals[np.ix_(own, own)] += label.pairs
+    return float(totals[np.triu_indices(len(place), 1)].max())
 
 
 def _weights(spreads: np.ndarray) -> list[float]:
@@ -150,26 +189,26 @@ def _weights(spreads: np.ndarray) -> list[float]:
     return [float(spreads.max() / one) if one else 0.0 for one in spreads]
 
 
-def _contrasts(matrix: Gram, stratum: Stratum) -> tuple[np.ndarray, Effect, list[Effect]]:
-    """The vectors whose forms sum to the statistic, the effect, and each cell's against the other rows."""
+def _contrasts(matrix: Gram, stratum: Stratum) -> tuple[np.ndarray, UStatistic, list[UStatistic], Any]:
+    """The vectors whose forms sum to the statistic, and the effects: overall, by cell and by pair."""
     n = len(stratum.z)
     if stratum.levels is None:
         features = side_features(stratum.z[None], np.ones((1, n), bool), continuous=True)[0]
         features -= features.mean(1, keepdims=True)
-        return features / np.sqrt(n), hsic(matrix, features), []
+        return features / np.sqrt(n), hsic(matrix, features), [], None
     check_size(4 * len(stratum.levels), n)
     members = (stratum.z == np.arange(len(stratum.levels))[:, None]).astype(float)
     products = matrix.times(members)
-    effect = between_cells(matrix, members, products)
+    effect, pairs = between_cells(matrix, members, products), between_pairs(matrix, members, products)
     sizes = members.sum(1, keepdims=True)
     contrasts = (members - sizes / n) / np.sqrt(sizes)
     if len(members) == 2:  # the two contrasts are parallel
-        return contrasts[:1] * np.sqrt(n / sizes[1]), effect, []
+        return contrasts[:1] * np.sqrt(n / sizes[1]), effect, [], pairs
     against_rest = [
         between_cells(matrix, np.stack([member, 1 - member]), np.stack([product, -product]))
         for member, product in zip(members, products, strict=True)
     ]
-    return contrasts, effect, against_rest
+    return contrasts, effect, against_rest, pairs
 
 
 def _pvalue(statistic: float, null: np.ndarray, permutations: int) -> float:
@@ -186,6 +225,5 @@ def _cells(strata: list[Stratum], parts: list[list[_Part]], permutations: int) -
         sizes = [len(stratum.z)] if stratum.levels is None else np.bincount(stratum.z).tolist()
         for position, level in enumerate(stratum.levels or [None]):
             effect, pvalue = findings[position % len(findings)]
-            estimate = Estimate(float(effect.value), *effect.interval(), len(stratum.z))
-            cells.append(Cell(stratum.label, level, sizes[position], estimate, pvalue))
+            cells.append(Cell(stratum.label, level, sizes[position], effect.estimate(len(stratum.z)), pvalue))
     return tuple(cells)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cfinv.errors import CfinvError, unknown
-from cfinv.levels import read_levels, to_numpy
+from cfinv.levels import Levels, read_levels, to_numpy
 
 _MOST_CODES = 100
 
@@ -32,23 +32,34 @@ def measurements(values: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
     return np.where(known, numbers, 0), known
 
 
+def discrete(values: Any, name: str, partial: bool = False) -> Levels:
+    """What ``read_levels`` gives, but fractions are refused, as they may be measurements."""
+    if isinstance(values, Levels) or hasattr(getattr(values, "dtype", None), "categories"):
+        return read_levels(values, name, partial=partial, is_label=name == "y")
+    array = to_numpy(values)
+    if array.dtype.kind in "bf":  # as integers, these are coded fast enough for a training step
+        known = array == array
+        found, codes = (
+            read_levels(_integers(array[known], name), name, partial=partial),
+            np.full(array.shape, -1),
+        )
+        codes[known] = found.codes
+        return Levels(name, codes, found.names)
+    if array.dtype.kind == "O":
+        _integers(np.array([cell for cell in array.flat if isinstance(cell, float) and cell == cell]), name)
+    return read_levels(array, name, partial=partial, is_label=name == "y")
+
+
 def level_codes(values: Any, name: str, partial: bool = False) -> np.ndarray:
-    """Each row's level as a small code, or -1 if unknown. Fractions are refused: they may be measurements.
+    """Each row's level as a small code, or -1 if unknown.
 
     This runs in every training step, so what are such codes already are returned as they are, gaps and all.
     """
-    is_declared = hasattr(getattr(values, "dtype", None), "categories")
-    array = values if is_declared else to_numpy(values)
-    if array.dtype.kind == "i" and array.size and array.min() >= -partial and array.max() < _MOST_CODES:
+    array = to_numpy(values) if is_tensor(values) else values
+    is_integer = isinstance(array, np.ndarray) and array.dtype.kind == "i" and array.size
+    if is_integer and array.min() >= -partial and array.max() < _MOST_CODES:
         return array.astype(np.intp, copy=False)
-    if array.dtype.kind in "bf":
-        known = array == array
-        codes = np.full(array.shape, -1)
-        codes[known] = level_codes(_integers(array[known], name), name, partial)
-        return codes
-    if array.dtype.kind == "O" and not is_declared:
-        _integers(np.array([cell for cell in array.flat if isinstance(cell, float) and cell == cell]), name)
-    return read_levels(array, name, partial=partial, is_label=name == "y").codes
+    return discrete(array, name, partial).codes
 
 
 def _integers(numbers: np.ndarray, name: str) -> np.ndarray:

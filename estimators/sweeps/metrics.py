@@ -185,8 +185,8 @@ def signature_metrics(
     if structure and np.isfinite(outputs).all() and comparable(structure.signature, y=y, z=z):
         given = y if structure.signature == "conditional" else None
         measured = [name for name, v in (("y", given), ("z", z)) if v is not None and v.dtype.kind == "f"]
-        options: dict[str, Any] = {"continuous": measured}
-        dependence = penalty(outputs, z, given, "rms", unbiased=not measured, partial_z=True, **options)
+        options: dict[str, Any] = {"continuous": measured, "partial_z": True}
+        dependence = penalty(outputs, z, given, "rms", unbiased=not measured, **options)
         pvalue = signature_test(outputs, z, given, permutations=0, **options).pvalue
         negligible = NEGLIGIBLE_DEPENDENCE * (_HSIC_PER_MMD2 if measured else 1)
     holds = bool(pvalue >= SIGNIFICANCE or dependence <= negligible)

@@ -16,7 +16,8 @@ from textexp.backends.architectures import allow_packing
 from textexp.backends.devices import find_device, launch, layout_for
 from textexp.backends.forward import ForwardPass
 from textexp.backends.micro_batches import Layout, cut
-from textexp.backends.tokens import Text, Tokens, tokenize
+from textexp.backends.tokens import Tokens, tokenize
+from textexp.texts import Text
 
 Source = str | os.PathLike[str]
 

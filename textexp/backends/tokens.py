@@ -9,8 +9,7 @@ import numpy as np
 
 from cfinv.errors import CfinvError
 from cfinv.progress import progress
-
-Text = str | tuple[str, str]
+from textexp.texts import Text
 
 _TEXTS_PER_CALL = 2048
 

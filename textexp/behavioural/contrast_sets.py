@@ -1,22 +1,24 @@
-"""The test for necessary features: the same feature under two labels, and both must be right."""
+"""Contrast sets, the test for necessary features: one feature under two labels, both to get right."""
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
+from cfinv.alignment import align
 from cfinv.errors import CfinvError
-from cfinv.report.plotting import BLUE, subplots
-from cfinv.report.results import Basis, Result
+from cfinv.gates import Gate, Gated, checked_share
+from cfinv.levels import check_same_rows
+from cfinv.report.plotting import BLUE, draw_shares, subplots
+from cfinv.report.results import Basis
 from cfinv.report.views import ReportTable, View
-from cfinv.stats import Estimate, proportion
+from cfinv.stats import Estimate, share
 from textexp.backends.classifiers import as_classifier
-from textexp.backends.tokens import Text
-from textexp.behavioural.display import draw_rates, flat, highlight, percent
-from textexp.behavioural.stress_result import checked_tolerance
-from textexp.texts import checked_labels, checked_texts
+from textexp.edits.display import highlight
+from textexp.texts import Text, checked_labels, checked_texts, shuffled
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -34,39 +36,59 @@ class WrongPair:
 
 
 @dataclass(frozen=True)
-class Contrast(Result):
-    """Figures over the ``applied`` pairs. ``flip_rate`` is how often the prediction differs, as it should."""
+class Contrast(Gated):
+    """The result of a contrast set: how often both members of a pair are right.
+
+    Attributes:
+        model: The model's name.
+        rows: The texts given.
+        applied: The pairs scored.
+        cut_off: The pairs left out because they differ only past the truncation.
+        tolerance: The share of wrong pairs that the verdict allows.
+        pair_accuracy: The share of pairs with both members right, also called contrast consistency.
+        prediction_differs: The share of pairs whose members get different predictions, as they should.
+        accuracy_by_label: The accuracy on single members.
+        pair_accuracy_by_group: ``pair_accuracy`` in each of up to 30 groups.
+        accepted: The model's classes that count as each label.
+        notes: How the labels were read.
+        examples: The most confident errors.
+    """
 
     model: str
     rows: int
     applied: int
     cut_off: int
+    tolerance: float
     pair_accuracy: Estimate
-    flip_rate: Estimate
+    prediction_differs: Estimate
     accuracy_by_label: dict[str, Estimate]
     pair_accuracy_by_group: dict[str, Estimate]
     accepted: dict[str, list[str]]
+    notes: tuple[str, ...]
     examples: tuple[WrongPair, ...]
 
     basis = Basis.ESTIMATED
+    flat_estimates = True
 
-    def passes(self, tolerance: float = 0.0) -> bool:
-        """Whether at most that share of the pairs has a wrong member."""
-        wrong = self.applied - round(self.pair_accuracy.value * self.applied)
-        return wrong / self.applied <= checked_tolerance(tolerance)
+    @property
+    def gate(self) -> Gate:
+        wrong = (self.applied - round(self.pair_accuracy.value * self.applied)) / self.applied
+        found = f"both members are right in {self.pair_accuracy:.1%} of pairs"
+        found += f", where the tolerance allows {self.tolerance:.1%} to be wrong"
+        return Gate.decide(failed=found * (wrong > self.tolerance), inconclusive=None, passed=found)
 
-    def to_dict(self) -> dict[str, Any]:
-        return flat(super().to_dict())
+    def to_frame(self) -> pd.DataFrame:
+        """The accuracy on pairs, on the members of each label, and in each group."""
+        return pd.DataFrame({"right on": name, **vars(rate)} for name, rate in self._rates())
 
     def view(self) -> View:
-        accepted = "; ".join(f"{name} = {' or '.join(labels)}" for name, labels in self.accepted.items())
         sections: list[str | ReportTable] = [
             f"{self.model}: {self.applied:,} pairs of differing labels from {self.rows:,} rows. Its "
-            f"prediction differs within {percent(self.flip_rate)} of them. Intervals are 95%.",
+            f"prediction differs within {self.prediction_differs:.1%} of them. Intervals are 95%.",
             ReportTable(
-                "", ("right on", "accuracy", "n"), [(name, percent(e), e.n) for name, e in self._rates()]
+                "", ("right on", "accuracy", "n"), [(name, f"{e:.1%}", e.n) for name, e in self._rates()]
             ),
-            f"The data's labels as the model's: {accepted}.",
+            *self.notes,
         ]
         if self.cut_off:
             sections.append(
@@ -78,12 +100,12 @@ class Contrast(Result):
                 for pair in self.examples
             ]
             sections.append(ReportTable("The most confident errors", ("pair", "true", "predicted"), rows))
-        return View(f"Both members are right in {percent(self.pair_accuracy)} of pairs", sections)
+        return View(str(self.gate), sections)
 
     def plot(self) -> "Figure":
         names, rates = zip(*self._rates(), strict=True)
         figure, axes = subplots(size=(7, 1.3 + 0.35 * len(names)))
-        draw_rates(axes, names, rates, "Accuracy on contrasting pairs", BLUE)
+        draw_shares(axes, names, rates, "Accuracy on contrasting pairs", BLUE)
         axes.set_xlim(0, 1)
         return figure
 
@@ -103,16 +125,39 @@ def contrast(
     groups: Iterable[Any] | None = None,
     counterfactuals: Iterable[Any] | None = None,
     counterfactual_y: Iterable[Any] | None = None,
-    label: str | int | None = None,
+    label: object = None,
     threshold: float | None = None,
+    tolerance: float = 0.0,
     examples: int = 5,
     seed: int = 0,
 ) -> Contrast:
-    """Accuracy on both members of pairs that share a feature and differ in their true label ``y``.
+    """A contrast set: accuracy on both members of pairs that share a feature and differ in their true label.
 
-    A pair is a text and its counterfactual, or two rows of one group (of the whole data, with no ``groups``)
-    drawn at random. No row is in two pairs, so the pairs are independent; rows left over are not scored.
+    No row is in two pairs, so the pairs are independent; rows left over are not scored.
+
+    Args:
+        model: Anything that ``Classifier`` takes.
+        texts: Texts, or pairs of texts.
+        y: Their true labels.
+        groups: Rows are paired at random within each of these; by default within the whole data.
+        counterfactuals: Each text's partner, in place of random pairs.
+        counterfactual_y: The partners' true labels.
+        label: As in ``Classifier``. Where ``y`` is 0 and 1, 1 then means this label.
+        threshold: As in ``Classifier``.
+        tolerance: The share of wrong pairs that the verdict allows.
+        examples: How many of the most confident errors to keep.
+        seed: The seed of the pairing.
+
+    Returns:
+        The accuracy on pairs, with its verdict.
+
+    References:
+        Gardner et al. (2020), Evaluating models' local decision boundaries via contrast sets.
     """
+    checked_share(tolerance)
+    check_same_rows(
+        texts=texts, y=y, groups=groups, counterfactuals=counterfactuals, counterfactual_y=counterfactual_y
+    )
     members = checked_texts(texts)
     rows = len(members)
     if (counterfactuals is None) != (counterfactual_y is None):
@@ -120,7 +165,7 @@ def contrast(
     grouping = checked_labels(members, groups=[0] * rows if groups is None else groups)
     if counterfactuals is None or counterfactual_y is None:
         truth = checked_labels(members, y=y)
-        pairs = _pair_up(grouping.codes, truth.codes, np.random.default_rng(seed))
+        pairs = _pair_up(members, grouping.codes, truth.codes, seed)
     else:
         truth = checked_labels(members, y=y, counterfactual_y=counterfactual_y)
         members += checked_texts(counterfactuals, "counterfactual", like=members)
@@ -128,19 +173,18 @@ def contrast(
     if not len(pairs):
         raise CfinvError("nothing was tested: no two texts that belong together differ in their label")
     classifier = as_classifier(model, label=label, threshold=threshold)
-    if classifier.model is not None:
-        classifier.meanings(truth.names)  # refused before the long part
-    hidden = classifier.cut_off(*([members[row] for row in side] for side in pairs.T))
+    if (unanswered := classifier.unanswered()) is not None:
+        align(unanswered, y=replace(truth, codes=truth.codes[:0]))  # refused before the long part
+    hidden = classifier.is_truncated(*([members[row] for row in side] for side in pairs.T))
     if hidden.all():
         raise CfinvError("nothing was tested: every pair differs only past the model's truncation")
     pairs = pairs[~hidden]
-    probabilities, predicted = classifier.score([members[row] for row in pairs.ravel()])
-    meanings, labels, true = classifier.meanings(truth.names), classifier.labels, truth.codes[pairs]
-    accepts = np.array([[name in meanings[level] for name in labels] for level in truth.names])
-    predicted = predicted.reshape(-1, 2)
+    answers, true = classifier.answer([members[row] for row in pairs.ravel()]), truth.codes[pairs]
+    alignment = align(answers, y=replace(truth, codes=true.ravel()))
+    accepts, labels, predicted = alignment.accepts, answers.classes, answers.decisions.reshape(-1, 2)
     right = accepts[true, predicted]
     both, group = right.all(1), grouping.codes[pairs[:, 0]]
-    belief = (probabilities * accepts[true.ravel()]).sum(1).reshape(-1, 2).min(1)
+    belief = (answers.scores * accepts[true.ravel()]).sum(1).reshape(-1, 2).min(1)
     listed = grouping.names if 1 < len(grouping.names) <= min(_MOST_GROUPS_LISTED, len(pairs) / 2) else ()
 
     def wrong_pair(index: int) -> WrongPair:
@@ -153,25 +197,23 @@ def contrast(
         rows=rows,
         applied=len(pairs),
         cut_off=int(hidden.sum()),
-        pair_accuracy=_share(both),
-        flip_rate=_share(predicted[:, 0] != predicted[:, 1]),
-        accuracy_by_label={name: _share(right[true == code]) for code, name in enumerate(truth.names)},
-        pair_accuracy_by_group={name: _share(both[group == code]) for code, name in enumerate(listed)},
-        accepted={name: sorted(meant) for name, meant in meanings.items()},
+        pair_accuracy=share(both),
+        tolerance=tolerance,
+        prediction_differs=share(predicted[:, 0] != predicted[:, 1]),
+        accuracy_by_label={name: share(right[true == code]) for code, name in enumerate(truth.names)},
+        pair_accuracy_by_group={name: share(both[group == code]) for code, name in enumerate(listed)},
+        accepted=alignment.accepted,
+        notes=tuple(filter(None, [str(alignment), *truth.notes, *grouping.notes])),
         examples=tuple(
             wrong_pair(index) for index in [i for i in np.argsort(belief) if not both[i]][:examples]
         ),
     )
 
 
-def _share(happened: np.ndarray) -> Estimate:
-    return proportion(int(happened.sum()), len(happened))
-
-
-def _pair_up(groups: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """As many disjoint pairs of differing labels as each group allows, each pair in the rows' order."""
+def _pair_up(texts: list[Text], groups: np.ndarray, y: np.ndarray, seed: int) -> np.ndarray:
+    """As many disjoint pairs of differing labels as each group allows, whatever the order of the rows."""
     waiting: dict[int, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for row in rng.permutation(len(y)).tolist():
+    for row in shuffled(texts, seed):
         waiting[groups[row]][y[row]].append(row)
     pairs = []
     for by_label in waiting.values():

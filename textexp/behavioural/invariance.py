@@ -1,4 +1,4 @@
-"""Stress tests: does a prediction survive an edit that should not matter?"""
+"""Invariance tests: does a prediction survive an edit that should not matter?"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
@@ -8,14 +8,16 @@ import numpy as np
 
 from cfinv import stats
 from cfinv.errors import CfinvError
-from textexp.backends.classifiers import as_classifier
-from textexp.backends.tokens import Text
-from textexp.behavioural.stress_result import Direction, Example, Outcome, Stress
+from cfinv.gates import checked_share
+from cfinv.levels import check_same_rows
+from textexp.backends.classifiers import Classifier, as_classifier
+from textexp.behavioural.stress_result import Direction, Example, Flips, PerturbationFlips, Stress
 from textexp.edits.perturbations import Perturbation, perturb
-from textexp.texts import checked_texts
+from textexp.texts import Text, checked_texts
 
 # Adjective swaps change a sentiment label and markers belong to one experiment, so both must be asked for.
 DEFAULT_PERTURBATIONS = ("names", "gender", "identity", "punctuation")
+_MOST_UNEDITED_ROWS = 1000
 
 
 def stress(
@@ -24,17 +26,38 @@ def stress(
     perturbation: Perturbation | Sequence[Perturbation] | None = None,
     *,
     counterfactuals: Iterable[Any] | None = None,
-    label: str | int | None = None,
+    label: object = None,
     threshold: float | None = None,
+    tolerance: float = 0.0,
     examples: int = 5,
     seed: int = 0,
 ) -> Stress:
-    """How often ``model`` (see ``Classifier``) changes its label when ``texts`` or pairs of texts are edited.
+    """An invariance test, as in CheckList: how often a label changes under edits that should not matter.
 
-    The edits are ready ``counterfactuals``, or one or several perturbations: by default names, gender,
-    identity terms and punctuation. One that is asked for must apply to some row. Rates are among the rows
-    that an edit changed within what the model reads. Intervals are 95% and take rows as independent.
+    Rates are among the rows that an edit changed within what the model reads. Intervals are 95% and take
+    rows as independent.
+
+    Args:
+        model: Anything that ``Classifier`` takes.
+        texts: Texts, or pairs of texts.
+        perturbation: One or several, each of which must apply to some row. By default names, gender, identity
+            terms and punctuation.
+        counterfactuals: Ready edits, one for each text, in place of a perturbation.
+        label: As in ``Classifier``.
+        threshold: As in ``Classifier``.
+        tolerance: The flip rate on these rows that the verdict allows.
+        examples: How many of the worst edits to keep.
+        seed: The seed of random edits.
+
+    Returns:
+        The flip rate and its verdict, overall and for each perturbation.
+
+    References:
+        Ribeiro et al. (2020), Beyond accuracy: behavioral testing of NLP models with CheckList.
+        Veitch et al. (2021), Counterfactual invariance to spurious correlations.
     """
+    checked_share(tolerance)
+    check_same_rows(texts=texts, counterfactuals=counterfactuals)
     rows = checked_texts(texts)
     edits = _edits(rows, perturbation, counterfactuals, seed)
     changed = np.array([[new != old for old, new in zip(rows, edit, strict=True)] for edit in edits.values()])
@@ -44,40 +67,59 @@ def stress(
     # From here on, an entry is one edit of one row.
     test, row = np.nonzero(changed)
     before, after = [rows[r] for r in row], [edited[t][r] for t, r in zip(test, row, strict=True)]
-    seen = np.flatnonzero(~classifier.cut_off(before, after))
-    is_seen = np.isin(range(len(names)), test[seen])
-    _require_edits(names, is_seen, each_must_apply, "edits only beyond the length at which texts are cut")
-    probabilities, predicted = classifier.score([side[entry] for side in (before, after) for entry in seen])
-    (p, q), (old, new) = np.split(probabilities, 2), np.split(predicted, 2)
-    change = abs(p - q).sum(1) / 2
-    labels = classifier.labels
+    is_read = ~classifier.is_truncated(before, after)
+    test, row, before, after = (
+        test[is_read],
+        row[is_read],
+        *([*compress(s, is_read)] for s in (before, after)),
+    )
+    _require_edits(
+        names,
+        np.isin(range(len(names)), test),
+        each_must_apply,
+        "edits only beyond the length at which texts are cut",
+    )
+    answers = classifier.answer([*before, *after])
+    (p, q), (old, new) = np.split(answers.scores, 2), np.split(answers.decisions, 2)
+    is_distribution = answers.sum_to_one  # a pipeline may be set to give logits
+    change = stats.probability_change(p, q)
 
-    def outcome(name: str, among: np.ndarray) -> Outcome:
-        kept = among[seen]
-        cut_off = len(np.setdiff1d(row[among], row[seen][kept]))
-        return _summarise(name, row[seen][kept], old[kept], new[kept], change[kept], labels, cut_off)
+    def flips(tests: Sequence[int]) -> dict[str, Any]:
+        """A row with several edits flips if any does, and its change is their mean."""
+        kept = np.isin(test, tests)
+        applied, first, owner = np.unique(row[kept], return_index=True, return_inverse=True)
+        was = old[kept][first]
+        became = np.tile(was, (len(names), 1))
+        became[test[kept], owner] = new[kept]
+        changes = np.bincount(owner, change[kept]) / np.bincount(owner) if is_distribution else np.zeros(0)
+        return vars(
+            Flips(
+                applied=len(applied),
+                cut_off=int(changed[tests].any(0).sum()) - len(applied),
+                flip_rate=stats.flip_rate(was, became, among="edited rows"),
+                mean_probability_change=stats.mean_share(changes),
+                directions=tuple(
+                    Direction(name, stats.share((became == code).any(0) & (was != code)))
+                    for code, name in enumerate(answers.classes)
+                ),
+            )
+        )
 
-    def example(index: int) -> Example:
-        entry, was = seen[index], old[index]
-        shift = float(p[index, was]), float(q[index, was])
-        texts = before[entry], after[entry]
-        return Example(int(row[entry]), names[test[entry]], *texts, labels[was], labels[new[index]], *shift)
+    def example(entry: int) -> Example:
+        labels = answers.classes[old[entry]], answers.classes[new[entry]]
+        shift = float(p[entry, old[entry]]), float(q[entry, old[entry]])
+        return Example(int(row[entry]), names[test[entry]], before[entry], after[entry], *labels, *shift)
 
-    worst = np.lexsort((-change, old == new))
-    distinct = {(before[seen[index]], after[seen[index]]): index for index in worst[change[worst] > 0][::-1]}
-    shown = worst[np.isin(worst, list(distinct.values()))][:examples]
-    overall = outcome("any", np.ones(len(row), dtype=bool))
+    worst = [entry for entry in np.lexsort((-change, old == new)).tolist() if change[entry] > 0]
+    distinct = {(before[entry], after[entry]): entry for entry in reversed(worst)}
     return Stress(
+        **flips(range(len(names))),
         model=classifier.name,
         rows=len(rows),
-        applied=overall.applied,
-        cut_off=overall.cut_off,
-        flip_rate=overall.flip_rate,
-        mean_probability_change=overall.mean_probability_change,
-        directions=overall.directions,
-        perturbations=tuple(outcome(name, test == index) for index, name in enumerate(names)),
-        constant_label=labels[predicted[0]] if len(set(predicted)) == 1 else None,
-        examples=tuple(map(example, shown)),
+        tolerance=tolerance,
+        perturbations=tuple(PerturbationFlips(**flips([at]), name=name) for at, name in enumerate(names)),
+        constant_label=_constant_label(classifier, answers.names, [*{*rows}.difference(before)]),
+        examples=tuple(map(example, [e for e in worst if distinct[before[e], after[e]] == e][:examples])),
     )
 
 
@@ -89,12 +131,38 @@ def assert_invariant(
     tolerance: float = 0.0,
     **options: Any,
 ) -> Stress:
-    """``stress`` in a test: AssertionError, with the report, if the flip rate exceeds ``tolerance``."""
+    """An invariance test as an assertion, for pytest.
+
+    Args:
+        model: Anything that ``Classifier`` takes.
+        texts: Texts, or pairs of texts.
+        perturbation: As in ``stress``.
+        tolerance: The flip rate on these rows that is allowed.
+        **options: The other options of ``stress``.
+
+    Returns:
+        The result, if it passed.
+
+    Raises:
+        AssertionError: It failed. The message holds the report.
+        InconclusiveError: The model gave every text one label. This is an AssertionError too.
+
+    References:
+        Ribeiro et al. (2020), Beyond accuracy: behavioral testing of NLP models with CheckList.
+    """
     __tracebackhide__ = True
-    result = stress(model, texts, perturbation, **options)
-    if not result.passes(tolerance):
-        raise AssertionError(f"the flip rate exceeds {tolerance:.1%}\n{result}")
+    result = stress(model, texts, perturbation, tolerance=tolerance, **options)
+    result.enforce()
     return result
+
+
+def _constant_label(classifier: Classifier, given: np.ndarray, unedited: list[Text]) -> str | None:
+    """The edited rows may all deserve one label, so the model is asked about the others too."""
+    labels = set(given)
+    if len(labels) == 1 and unedited:
+        spread = sorted(unedited)[:: 1 + len(unedited) // _MOST_UNEDITED_ROWS]
+        labels |= set(classifier.answer(spread).names)
+    return labels.pop() if len(labels) == 1 else None
 
 
 def _edits(
@@ -119,25 +187,3 @@ def _require_edits(names: Sequence[str], applies: np.ndarray, each: bool, proble
     """No flips among no edits is not a pass."""
     if not (applies.all() if each else applies.any()):
         raise CfinvError(f"nothing was tested: {' or '.join(compress(names, ~applies))} {problem}")
-
-
-def _summarise(
-    name: str,
-    row: np.ndarray,
-    old: np.ndarray,
-    new: np.ndarray,
-    change: np.ndarray,
-    labels: Sequence[str],
-    cut_off: int,
-) -> Outcome:
-    """Figures over rows. A row with several edits flips if any does, and its change is their mean."""
-    applied, owner, edits = np.unique(row, return_inverse=True, return_counts=True)
-
-    def share(happened: np.ndarray) -> stats.Estimate:
-        return stats.proportion(len(np.unique(row[happened])), len(applied))
-
-    mean = stats.mean_share(np.bincount(owner, change) / edits)
-    directions = tuple(
-        Direction(label, share((new == code) & (old != code))) for code, label in enumerate(labels)
-    )
-    return Outcome(name, len(applied), cut_off, share(old != new), mean, directions)

@@ -1,15 +1,17 @@
 """What a stress test found."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from cfinv.errors import CfinvError
-from cfinv.report.plotting import BLUE, GREEN, RED, subplots
-from cfinv.report.results import Basis, Result
+import pandas as pd
+
+from cfinv.gates import Gate, Gated
+from cfinv.report.plotting import BLUE, GREEN, RED, draw_shares, subplots
+from cfinv.report.results import Basis
 from cfinv.report.views import ReportTable, View
-from cfinv.stats import Estimate
-from textexp.backends.tokens import Text
-from textexp.behavioural.display import draw_rates, flat, highlight, percent
+from cfinv.stats import Estimate, FlipRate
+from textexp.edits.display import highlight
+from textexp.texts import Text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -24,17 +26,27 @@ class Direction:
     to: str
     pns: Estimate
 
+    flat_estimates = True
+
 
 @dataclass(frozen=True)
-class Outcome:
-    """One perturbation's figures. The change in probability is the total variation distance."""
+class Flips:
+    """The metrics of some edits, as ``Stress`` describes them."""
 
-    name: str
     applied: int
     cut_off: int
-    flip_rate: Estimate
+    flip_rate: FlipRate
     mean_probability_change: Estimate
     directions: tuple[Direction, ...]
+
+    flat_estimates = True
+
+
+@dataclass(frozen=True)
+class PerturbationFlips(Flips):
+    """The metrics of one perturbation."""
+
+    name: str
 
 
 @dataclass(frozen=True)
@@ -52,62 +64,69 @@ class Example:
 
 
 @dataclass(frozen=True)
-class Stress(Result):
-    """Rates are among the ``applied`` rows. With several perturbations, a row flips if any one flips it.
+class Stress(Flips, Gated):
+    """The result of an invariance test. With several perturbations, a row flips if any one flips it.
 
-    ``cut_off`` counts the rows whose only edits lie past the truncation. ``constant_label`` is set if the
-    model gave that one label to every text that it saw.
+    Attributes:
+        applied: The rows that an edit changed within what the model reads. Every rate is among these.
+        cut_off: The rows whose only edits lie past the truncation.
+        flip_rate: The share whose predicted label changed.
+        mean_probability_change: The mean total variation distance between the two predictions.
+        directions: For each label, the share that flipped to it.
+        model: The model's name.
+        rows: The texts given.
+        tolerance: The flip rate that the verdict allows.
+        perturbations: The same metrics for each perturbation.
+        constant_label: The label, if the model gave the same one to every text.
+        examples: The worst edits.
     """
 
     model: str
     rows: int
-    applied: int
-    cut_off: int
-    flip_rate: Estimate
-    mean_probability_change: Estimate
-    directions: tuple[Direction, ...]
-    perturbations: tuple[Outcome, ...]
+    tolerance: float
+    perturbations: tuple[PerturbationFlips, ...]
     constant_label: str | None
     examples: tuple[Example, ...]
 
     basis = Basis.ESTIMATED
 
-    def passes(self, tolerance: float = 0.0) -> bool:
-        """Whether the flip rate on these rows is at most ``tolerance``."""
-        return self.flip_rate.value <= checked_tolerance(tolerance)
+    @property
+    def gate(self) -> Gate:
+        rate = self.flip_rate
+        found = f"the label flipped on {round(rate.value * rate.n):,} of {rate.n:,} edited rows, {rate:.1%}"
+        constant = (
+            f"the model gave every text the label {self.constant_label}, and a model that has collapsed to "
+            "one label never flips; test it on texts of the other labels too"
+        )
+        return Gate.decide(
+            failed=f"{found}, above the tolerance of {self.tolerance:.1%}" * (rate.value > self.tolerance),
+            inconclusive=constant * (self.constant_label is not None),
+            passed=f"{found}, within the tolerance of {self.tolerance:.1%}",
+        )
 
-    def to_dict(self) -> dict[str, Any]:
-        def outcome(fields: dict[str, Any]) -> dict[str, Any]:
-            return flat(fields) | {"directions": [flat(direction) for direction in fields["directions"]]}
-
-        fields = super().to_dict()
-        return outcome(fields) | {"perturbations": [outcome(each) for each in fields["perturbations"]]}
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each perturbation."""
+        return pd.json_normalize(self.to_dict()["perturbations"]).drop(columns="directions")
 
     def view(self) -> View:
-        flips = round(self.flip_rate.value * self.applied)
         sections: list[str | ReportTable] = [
             f"{self.model}: an edit applied to {self.applied:,} of {self.rows:,} rows. Intervals are 95%.",
             ReportTable(
                 "",
                 ("perturbation", "applied", "flip rate", "mean change in probability"),
                 [
-                    (o.name, o.applied, percent(o.flip_rate), f"{o.mean_probability_change:.3f}")
+                    (o.name, o.applied, f"{o.flip_rate:.1%}", f"{o.mean_probability_change:.3f}")
                     for o in self.perturbations
                 ],
             ),
             ReportTable(
                 "Directions: the edit was necessary and sufficient for the new label",
                 ("flip", "PNS"),
-                [(name, percent(pns)) for name, pns in self._directions()],
+                [(name, f"{pns:.1%}") for name, pns in self._directions()],
             ),
         ]
         if lost := [f"{each.name} in {each.cut_off:,}" for each in self.perturbations if each.cut_off]:
             sections.append(f"Rows not counted, since truncation cut the edit off: {', '.join(lost)}.")
-        if self.constant_label is not None:
-            sections.append(
-                f"The model gave every text the label {self.constant_label}. A model that has collapsed to "
-                "one label never flips, so test it on texts of the other labels too."
-            )
         if self.examples:
             rows = [
                 (
@@ -120,20 +139,17 @@ class Stress(Result):
                 for each in self.examples
             ]
             sections.append(ReportTable("Worst examples", ("edit", "label", "p(first label)"), rows))
-        headline = (
-            f"The label flipped on {flips:,} of {self.applied:,} edited rows: {percent(self.flip_rate)}"
-        )
-        return View(headline, sections)
+        return View(str(self.gate), sections)
 
     def plot(self) -> "Figure":
         tested = [each for each in self.perturbations if each.applied]
         names = [f"{each.name} (n = {each.applied:,})" for each in tested]
         directions, shares = zip(*self._directions(), strict=True)
         figure, axes = subplots(1, 3, size=(11, 1.3 + 0.4 * max(len(tested), len(directions))))
-        draw_rates(axes[0], names, [each.flip_rate for each in tested], "Flip rate", RED)
+        draw_shares(axes[0], names, [each.flip_rate for each in tested], "Flip rate", RED)
         changes = [each.mean_probability_change for each in tested]
-        draw_rates(axes[1], [""] * len(names), changes, "Mean change in probability", BLUE)
-        draw_rates(axes[2], directions, shares, "Direction (PNS)", GREEN)
+        draw_shares(axes[1], [""] * len(names), changes, "Mean change in probability", BLUE)
+        draw_shares(axes[2], directions, shares, "Direction (PNS)", GREEN)
         return figure
 
     def _directions(self) -> list[tuple[str, Estimate]]:
@@ -142,9 +158,3 @@ class Stress(Result):
             return [(f"{source.to} \u2192 {target.to}", target.pns) for source, target in pairs]
         commonest = sorted(self.directions, key=lambda direction: -direction.pns.value)[:_MOST_DIRECTIONS]
         return [(f"another label \u2192 {direction.to}", direction.pns) for direction in commonest]
-
-
-def checked_tolerance(tolerance: float) -> float:
-    if not 0 <= tolerance < 1:
-        raise CfinvError(f"the tolerance is a share from 0 to below 1, such as 0.02; got {tolerance}")
-    return tolerance

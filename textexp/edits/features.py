@@ -9,11 +9,11 @@ from itertools import islice
 from random import Random
 from typing import Any, Literal
 
-from cfinv.errors import CfinvError, unknown
-from textexp.backends.tokens import Text
+from cfinv.errors import CfinvError, unknown, worded
 from textexp.edits.blanks import Blanks, Replacement
 from textexp.edits.placement import Placement, word_counts
-from textexp.words import WORD, fold, phrase_pattern, pieces
+from textexp.texts import Text
+from textexp.words import WORD, phrase_pattern, pieces, plain_spelling, words
 
 Part = Literal["first", "second"]
 Edits = list[list[Text]]
@@ -69,7 +69,14 @@ class Definition(ABC):
 
 @dataclass(frozen=True)
 class Feature(Definition):
-    """Your own feature. ``remove`` and ``insert`` return a text, or a list of equally likely texts."""
+    """Your own binary feature of texts, with an intervention in each direction.
+
+    Attributes:
+        name: What the report calls it.
+        present: Whether a text has it.
+        remove: From a text that has it to a text, or a list of equally likely texts, that lacks it.
+        insert: The reverse.
+    """
 
     name: str
     present: Callable[[Any], object]
@@ -148,7 +155,11 @@ class Phrase(_Blanked):
 
 
 class Overlap(_Blanked):
-    """At least ``share`` of the words of a pair's second text occur in its first."""
+    """Lexical overlap between the two texts of a pair, as a binary feature.
+
+    Args:
+        share: The feature is present if this share of the second text's words, or more, occur in the first.
+    """
 
     name = "word overlap"
     part: Part = "second"
@@ -164,12 +175,12 @@ class Overlap(_Blanked):
 
     def inserted(self, texts: Sequence[Text], editing: Editing) -> Edits:
         def raised(text: Text, random: Random) -> Text:
-            words, shared, others = _overlap(text)
+            first, shared, others = _overlap(text)
             spans = sorted(random.sample(others, max(self._needed(shared, others) - len(shared), 0)))
-            if not (words and spans):
+            if not (first and spans):
                 return text
             blanks = Blanks(text[1], tuple(spans), frozenset(), random)
-            return text[0], blanks.filled(random.choices(words, k=len(spans)))
+            return text[0], blanks.filled(random.choices(first, k=len(spans)))
 
         return editing.by_text([raised(*drawn) for drawn in editing.randoms(texts)])
 
@@ -185,9 +196,9 @@ class Overlap(_Blanked):
         return math.ceil(self.share * (len(shared) + len(others)) - 1e-9)
 
     def _blanks(self, text: Text, random: Random) -> Blanks:
-        words, shared, others = _overlap(text)
+        first, shared, others = _overlap(text)
         spans = random.sample(shared, len(shared) - self._needed(shared, others) + 1)
-        return Blanks(text[1], tuple(sorted(spans)), frozenset(words), random)
+        return Blanks(text[1], tuple(sorted(spans)), frozenset(first), random)
 
 
 def overlap_share(pair: Text) -> float:
@@ -199,12 +210,14 @@ def overlap_share(pair: Text) -> float:
 def _overlap(pair: Text) -> tuple[list[str], list[tuple[int, int]], list[tuple[int, int]]]:
     """The first text's words, and the spans of the second's words that are, and are not, among them."""
     if isinstance(pair, str):
-        raise CfinvError("word overlap is a feature of pairs of texts; give the second with --text-pair")
-    words = WORD.findall(fold(pair[0]))
-    known, spans = set(words), (list[tuple[int, int]](), list[tuple[int, int]]())
+        raise CfinvError(
+            f"word overlap is a feature of pairs of texts{worded('', '; give the second with --text-pair')}"
+        )
+    first = words(pair[0])
+    known, spans = set(first), (list[tuple[int, int]](), list[tuple[int, int]]())
     for match in WORD.finditer(pair[1]):
-        spans[fold(match[0]) not in known].append(match.span())
-    return words, *spans
+        spans[plain_spelling(match[0]) not in known].append(match.span())
+    return first, *spans
 
 
 def half(text: Text, part: Part) -> str:

@@ -12,7 +12,7 @@ import torch
 from cfinv.errors import CfinvError
 from textexp.backends.models import Source, TextModel, load_encoder
 from textexp.edits.blanks import Blanks
-from textexp.words import WORD, fold, is_spaced
+from textexp.words import WORD, is_spaced, plain_spelling
 
 _LIKELIEST = 10  # with the feature excluded, the rest of the distribution is mostly nonsense
 _WORDS_EACH_SIDE = 24
@@ -98,7 +98,7 @@ class Infiller:
         ]
         ids = defaultdict(list)
         for token, word in enumerate(words):
-            ids[fold(word)].append(token)
+            ids[plain_spelling(word)].append(token)
         return words, torch.tensor(marks), torch.tensor(whole), dict(ids)
 
     def _vectors(self, windows: list[tuple[str, int]]) -> torch.Tensor:

@@ -9,10 +9,10 @@ import regex
 
 from cfinv.errors import CfinvError, unknown
 from cfinv.progress import progress
-from textexp.backends.tokens import Text
 from textexp.edits import people
 from textexp.edits.lexicons import sentiment_adjectives
-from textexp.words import WORD, fold, phrase_pattern, substitute
+from textexp.texts import Text
+from textexp.words import WORD, phrase_pattern, plain_spelling, substitute
 
 Perturbation = str | Mapping[str, str] | Callable[[Any], Any]
 """A name in ``PERTURBATIONS``, a {word: replacement} list, or a function from a text (or pair) to another."""
@@ -23,7 +23,18 @@ _PAIR_BREAK = "\0"
 
 
 def mark(text: str, z: int) -> str:
-    """Write Z into "the" and "and" as in Veitch et al. (2021, B.2.2): "thexxxxx" for 1, "theyyyyy" for 0."""
+    """Plants Z in a text as a suffix on "the" and "and": "thexxxxx" for 1, and "theyyyyy" for 0.
+
+    Args:
+        text: Any English text, marked or not.
+        z: 0 or 1.
+
+    Returns:
+        The marked text.
+
+    References:
+        Veitch et al. (2021), Counterfactual invariance to spurious correlations, appendix B.2.2.
+    """
     return _MARKABLE.sub(lambda word: _with_suffix(word[1], _SUFFIXES[z]), text)
 
 
@@ -74,21 +85,38 @@ PERTURBATIONS: dict[str, Callable[[str, Random], str]] = {
 }
 
 
+def swap_list(swaps: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Each word, in its plain spelling, with its one replacement."""
+    replacements: dict[str, str] = {}
+    for word, new in swaps:
+        if replacements.setdefault(plain_spelling(word), new) != new:
+            raise CfinvError(f"the swap list gives {word!r} two replacements")
+    return replacements
+
+
 def _swap_listed(swaps: Mapping[str, str]) -> Callable[[str, Random], str]:
     """All swaps happen at once, so {"he": "she", "she": "he"} exchanges the two."""
-    replacements: dict[str, str] = {}
-    for word, new in swaps.items():
-        if replacements.setdefault(fold(word), new) != new:
-            raise CfinvError(f"the swap list gives {word!r} two replacements")
+    replacements = swap_list(swaps.items())
     pattern = phrase_pattern(swaps)
-    return lambda text, _: substitute(text, pattern, lambda match: replacements.get(fold(match[0])))
+    return lambda text, _: substitute(text, pattern, lambda match: replacements.get(plain_spelling(match[0])))
 
 
 def perturb(texts: Iterable[Text], how: Perturbation, seed: int = 0) -> list[Any]:
-    """One counterfactual for each text or pair of texts; where there is nothing to edit, the text itself.
+    """Perturbs texts into counterfactuals, as an invariance test does.
 
     Edits keep case and touch whole words only. Each depends on the seed and on its own text, not on the
     other rows. The two texts of a pair are edited as one, so a name changes alike in both.
+
+    Args:
+        texts: Texts, or pairs of texts.
+        how: A built-in perturbation's name, a {word: replacement} list, or a function from a text to another.
+        seed: The seed of random edits.
+
+    Returns:
+        One counterfactual for each text; where there is nothing to edit, the text itself.
+
+    References:
+        Ribeiro et al. (2020), Beyond accuracy: behavioral testing of NLP models with CheckList.
     """
     if callable(how):
         return [how(text) for text in progress(texts, "editing")]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from cfinv.errors import CfinvError, unknown
+from cfinv.levels import check_same_rows
 from cfinv.progress import progress
 from textexp.backends.classifiers import Classifier, as_classifier
 from textexp.edits.blanks import Deletion, FromList, Replacement
@@ -14,7 +15,7 @@ from textexp.necessity.candidates import edited_words, strongest
 from textexp.necessity.effects import GivenLabels, Labeller, ModelLabels
 from textexp.necessity.examination import Corpus, examine
 from textexp.necessity.result import Features
-from textexp.texts import checked_labels, checked_texts
+from textexp.texts import checked_labels, checked_texts, shuffled
 
 DEFAULT_INFILLER = "distilbert/distilbert-base-uncased"
 
@@ -33,7 +34,7 @@ def features(
     y: Iterable[Any] | None = None,
     counterfactuals: Iterable[Any] | None = None,
     counterfactual_y: Iterable[Any] | None = None,
-    label: str | int | None = None,
+    label: object = None,
     threshold: float | None = None,
     removal: str | Sequence[str] | None = None,
     infiller: str | None = None,
@@ -43,14 +44,37 @@ def features(
     draws: int | None = None,
     seed: int = 0,
 ) -> Features:
-    """PN and PS of each feature (a phrase, ``Overlap()`` or a ``Feature``) for ``label``, or its likeliest.
+    """The probabilities of necessity (PN) and sufficiency (PS) of text features for a label.
 
-    The labels are ``model``'s own (see ``Classifier``), unless they come from a ``reference`` classifier or
-    from given pairs (``y``, ``counterfactuals``, ``counterfactual_y``); ``model`` is then compared with them.
-    With no ``features``, the ``candidates`` (6) words most associated with the labels, or with ``y``, are
-    examined. ``removal`` is "infill" (by the masked model ``infiller``), "delete" or a list of words.
-    Each figure is a mean over ``contexts`` random rows, with ``draws`` (3) edits of each.
+    PN is the chance that removing the feature takes the label away, and PS that inserting it produces the
+    label. On the model's own labels they show only what it relies on. With a ``reference`` or given pairs
+    they describe the task, and the model is compared with it.
+
+    Args:
+        model: Anything that ``Classifier`` takes.
+        texts: Texts, or pairs of texts.
+        features: Phrases, ``Overlap()`` or ``Feature``s. By default, the words most associated with a label.
+        reference: A classifier whose labels stand for the true ones.
+        y: The true labels, for given pairs or for ranking words.
+        counterfactuals: With ``y`` and ``counterfactual_y``, given pairs that supply the edits and labels.
+        counterfactual_y: The counterfactuals' true labels.
+        label: The label in question. By default, the one that each feature goes with most.
+        threshold: As in ``Classifier``.
+        removal: "infill" (the default), "delete", or a list of words to put in the feature's place.
+        infiller: The masked language model that fills in.
+        part: The text of a pair that has the words; by default the second.
+        candidates: How many words to examine if none is named; by default 6.
+        contexts: The most rows behind each PN and each PS.
+        draws: The edits of each row; by default 3.
+        seed: The seed of the rows and edits drawn.
+
+    Returns:
+        A finding for each feature.
+
+    References:
+        Joshi, Pan and He (2022), Are all spurious features in natural language alike?
     """
+    check_same_rows(texts=texts, y=y, counterfactuals=counterfactuals, counterfactual_y=counterfactual_y)
     rows = checked_texts(texts)
     named = (
         [features] if isinstance(features, str | Definition) else None if features is None else list(features)
@@ -79,7 +103,7 @@ def features(
         raise CfinvError(problem)
 
     part = part or "second"
-    order = np.random.default_rng(seed).permutation(len(rows)).tolist()
+    order = shuffled(rows, seed)
     replacement = _replacement(removal, infiller, model.device if isinstance(model, Classifier) else None)
     editing = Editing(replacement, [rows[row] for row in order], draws or _DRAWS, seed)
     pairs = None if counterfactuals is None else checked_texts(counterfactuals, "counterfactual", like=rows)
@@ -87,19 +111,22 @@ def features(
     definitions = [
         Phrase(each, part) if isinstance(each, str) else each for each in dict.fromkeys(named or ())
     ]
-    subjects = [corpus.worlds(definition) for definition in definitions]
+    subjects = [corpus.subject(definition) for definition in definitions]
     given = None if y is None else _given_labels(rows, y, counterfactual_y)
 
-    tested = as_classifier(model, label=label, threshold=threshold)
-    judge = tested if reference is None else _reference(reference, tested)
-    truth: Labeller = given if paired and given else ModelLabels(judge)
+    tested = ModelLabels(as_classifier(model, label=label, threshold=threshold))
+    judge = tested if reference is None else ModelLabels(_reference(reference, tested.classifier))
+    truth: Labeller = given if paired and given else judge
     if named is None:
         words = _candidates(corpus, part, given, [tested, judge], candidates or _CANDIDATES)
-        subjects = [corpus.worlds(Phrase(word, part)) for word in words]
+        subjects = [corpus.subject(Phrase(word, part)) for word in words]
     findings = [examine(each, truth, tested, contexts) for each in progress(subjects, "features")]
+    asked = tested.classifier.label
+    if tested.classifier.classes is None and set(tested.given.values()) == {f"not {asked}"}:
+        raise CfinvError(f"{tested.classifier.name} never answered {asked!r}; is that one of its labels?")
     return Features(
-        model=tested.name,
-        labeller="given pairs" if paired else judge.name,
+        model=tested.classifier.name,
+        labeller="given pairs" if paired else judge.classifier.name,
         own_labels=judge is tested and not paired,
         rows=len(rows),
         median_words=int(np.median([len(half(row, part).split()) for row in editing.corpus[:1000]])),
@@ -135,13 +162,13 @@ def _given_labels(
 
 def _reference(reference: Any, tested: Classifier) -> Classifier:
     judge = as_classifier(reference, device=tested.device if isinstance(reference, str) else None)
-    if judge.multi_label and judge is not reference:  # it must be asked the same question
+    if judge is not reference and judge.competes is False:  # it must be asked the same question
         judge.label, judge.threshold = tested.label, tested.threshold
     return judge
 
 
 def _candidates(
-    corpus: Corpus, part: Part, given: GivenLabels | None, judges: Sequence[Classifier], count: int
+    corpus: Corpus, part: Part, given: GivenLabels | None, judges: Sequence[ModelLabels], count: int
 ) -> list[str]:
     sample = corpus.order[: _ROWS_LABELLED_FOR_RANKING if given is None else _ROWS_READ_FOR_RANKING]
     rows = [corpus.texts[row] for row in sample]
@@ -149,4 +176,4 @@ def _candidates(
     labellings = [judge.predict(rows) for judge in judges] if given is None else [given.y[sample]]
     pairs = corpus.counterfactuals
     among = None if pairs is None else edited_words(texts, [half(pairs[row], part) for row in sample])
-    return strongest(texts, [labels.tolist() for labels in labellings], count, among)
+    return strongest(texts, labellings, count, among)

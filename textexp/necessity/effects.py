@@ -5,16 +5,18 @@ PS(x, y | context) = P(the label is y once x is inserted), in contexts that have
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from itertools import chain, compress, islice, product
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
+import pandas as pd
 
+from cfinv.answers import Answers
 from cfinv.stats import Estimate, proportion
 from textexp.backends.classifiers import Classifier
-from textexp.backends.tokens import Text
+from textexp.texts import Text
 
 # Invariance suits only a feature that does next to nothing, and only one that nearly always suffices is not
 # spurious. So the borders lie near 0 and 1, above what clumsy edits of an idle word do to a real model.
@@ -53,7 +55,7 @@ class Context:
 
 
 @dataclass(frozen=True)
-class Effect:
+class FeatureEffect:
     """Means over ``contexts``. ``settled`` says that both intervals lie within the one category."""
 
     pn: Estimate
@@ -63,8 +65,10 @@ class Effect:
     settled: bool
     contexts: tuple[Context, ...]
 
+    flat_estimates = True
+
     @classmethod
-    def over(cls, contexts: Sequence[Context]) -> "Effect":
+    def over(cls, contexts: Sequence[Context]) -> "FeatureEffect":
         """The intervals are Clopper and Pearson's: values in [0, 1] vary less than 0/1 ones of their mean."""
         values = [[c.value for c in contexts if c.quantity == quantity] for quantity in ("pn", "ps")]
         pn, ps = (proportion(sum(each), len(each)) for each in values)
@@ -76,7 +80,7 @@ class Effect:
 
 
 @dataclass(frozen=True)
-class Worlds:
+class Interventions:
     """One feature's rows with and without it, in random order, and their counterfactuals."""
 
     feature: str
@@ -88,34 +92,40 @@ class Worlds:
     how: tuple[str, str]  # the removals and the insertions, in words
 
 
-@dataclass(frozen=True)
 class ModelLabels:
-    """Labels from a classifier."""
+    """Labels from a classifier, which scores no text twice."""
 
-    classifier: Classifier
+    def __init__(self, classifier: Classifier) -> None:
+        self.classifier = classifier
+        self.given: dict[Text, str] = {}
 
-    @property
-    def ordered(self) -> bool:
-        return self.classifier.ordered
+    def predict(self, texts: Sequence[Text]) -> np.ndarray:
+        if new := [text for text in dict.fromkeys(texts) if text not in self.given]:
+            self._latest = self.classifier.answer(new)
+            self.given.update(zip(new, self._latest.names, strict=True))
+        return np.array([self.given[text] for text in texts], dtype=object)
 
-    @property
-    def labels(self) -> tuple[str, ...]:
-        return self.classifier.labels
+    def answers(self, subject: Interventions, rows: Sequence[int]) -> Answers:
+        """The decisions on ``rows``, among the classifier's classes."""
+        names, form = self.factual(subject, rows), self._latest
+        classes = sorted({*self.given.values(), *form.classes}) if form.is_open else form.classes
+        decisions = pd.Index(classes).get_indexer(names)
+        return replace(
+            form, classes=tuple(classes), scores=np.eye(len(classes))[decisions], decisions=decisions
+        )
 
-    def factual(self, worlds: Worlds, rows: Sequence[int]) -> np.ndarray:
-        return self.classifier.predict([worlds.texts[row] for row in rows])
+    def factual(self, subject: Interventions, rows: Sequence[int]) -> np.ndarray:
+        return self.predict([subject.texts[row] for row in rows])
 
-    def counterfactual(self, worlds: Worlds, rows: Sequence[int]) -> list[list[tuple[Text, str]]]:
+    def counterfactual(self, subject: Interventions, rows: Sequence[int]) -> list[list[tuple[Text, str]]]:
         """Each row's edits with their labels. One that truncation hides is dropped."""
-        edits = worlds.edit(rows)
+        edits = subject.edit(rows)
         owners = [index for index, own in enumerate(edits) for _ in own]
         edited = list(chain(*edits))
-        seen = ~self.classifier.cut_off([worlds.texts[rows[index]] for index in owners], edited)
+        seen = ~self.classifier.is_truncated([subject.texts[rows[index]] for index in owners], edited)
         edited = list(compress(edited, seen))
         labelled: list[list[tuple[Text, str]]] = [[] for _ in rows]
-        for index, text, label in zip(
-            compress(owners, seen), edited, self.classifier.predict(edited), strict=True
-        ):
+        for index, text, label in zip(compress(owners, seen), edited, self.predict(edited), strict=True):
             labelled[index].append((text, label))
         return labelled
 
@@ -127,40 +137,49 @@ class GivenLabels:
     labels: tuple[str, ...]
     y: np.ndarray
     counterfactual_y: np.ndarray
-    ordered: ClassVar[bool] = False
 
-    def factual(self, worlds: Worlds, rows: Sequence[int]) -> np.ndarray:
+    def answers(self, subject: Interventions, rows: Sequence[int]) -> Answers:
+        decisions = pd.Index(self.labels).get_indexer(self.factual(subject, rows))
+        return Answers(self.labels, np.eye(len(self.labels))[decisions], decisions, "labels", is_open=True)
+
+    def factual(self, subject: Interventions, rows: Sequence[int]) -> np.ndarray:
         return self.y[list(rows)]
 
-    def counterfactual(self, worlds: Worlds, rows: Sequence[int]) -> list[list[tuple[Text, str]]]:
-        edits = zip(rows, worlds.edit(rows), strict=True)
+    def counterfactual(self, subject: Interventions, rows: Sequence[int]) -> list[list[tuple[Text, str]]]:
+        edits = zip(rows, subject.edit(rows), strict=True)
         return [[(text, self.counterfactual_y[row]) for text in own] for row, own in edits]
 
 
 Labeller = ModelLabels | GivenLabels
 
 
-def measure(labeller: Labeller, worlds: Worlds, y: set[str], contexts: int) -> Effect:
+def measure(labeller: Labeller, subject: Interventions, y: set[str], contexts: int) -> FeatureEffect:
     """PN and PS of "the label is in ``y``", each over the first ``contexts`` rows that it is defined on."""
-    necessity = _contexts(labeller, worlds, "pn", lambda label: label in y, contexts)
-    return Effect.over(necessity + _contexts(labeller, worlds, "ps", lambda label: label not in y, contexts))
+    necessity = _contexts(labeller, subject, "pn", lambda label: label in y, contexts)
+    return FeatureEffect.over(
+        necessity + _contexts(labeller, subject, "ps", lambda label: label not in y, contexts)
+    )
 
 
 def _contexts(
-    labeller: Labeller, worlds: Worlds, quantity: Literal["pn", "ps"], fits: Callable[[str], bool], count: int
+    labeller: Labeller,
+    subject: Interventions,
+    quantity: Literal["pn", "ps"],
+    fits: Callable[[str], bool],
+    count: int,
 ) -> list[Context]:
     """Among rows whose label ``fits``, the share of edits after which it no longer does."""
     # Rows are labelled a few at a time, since most of a large file is never needed.
-    waiting = islice(worlds.having if quantity == "pn" else worlds.lacking, count * _MOST_ROWS_PER_CONTEXT)
+    waiting = islice(subject.having if quantity == "pn" else subject.lacking, count * _MOST_ROWS_PER_CONTEXT)
     rows: list[int] = []
     while len(rows) < count and (chunk := list(islice(waiting, max(count - len(rows), 32)))):
-        rows += compress(chunk, map(fits, labeller.factual(worlds, chunk)))
+        rows += compress(chunk, map(fits, labeller.factual(subject, chunk)))
     found = []
-    for row, edits in zip(rows, labeller.counterfactual(worlds, rows[:count]), strict=False):
+    for row, edits in zip(rows, labeller.counterfactual(subject, rows[:count]), strict=False):
         if edits:
             changed = [text for text, label in edits if not fits(label)]
             example = changed[0] if changed else edits[0][0]
             found.append(
-                Context(quantity, row, len(changed) / len(edits), len(edits), worlds.texts[row], example)
+                Context(quantity, row, len(changed) / len(edits), len(edits), subject.texts[row], example)
             )
     return found

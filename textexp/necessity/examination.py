@@ -4,22 +4,23 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cfinv.errors import CfinvError
+from cfinv.alignment import align
+from cfinv.errors import CfinvError, listed
+from cfinv.levels import Levels
 from cfinv.stats import Estimate, proportion
-from textexp.backends.classifiers import Classifier
-from textexp.backends.tokens import Text
 from textexp.edits.features import Definition, Editing, Edits
 from textexp.necessity.effects import (
     PN_NEEDED,
     PS_SWAYS,
     Category,
-    Effect,
+    FeatureEffect,
+    Interventions,
     Labeller,
     ModelLabels,
-    Worlds,
     measure,
 )
-from textexp.necessity.result import Finding
+from textexp.necessity.result import FeatureFinding
+from textexp.texts import Text
 
 _MOST_LABELS_TRIED = 3
 
@@ -33,7 +34,7 @@ class Corpus:
     editing: Editing
     counterfactuals: Sequence[Text] | None
 
-    def worlds(self, feature: Definition) -> Worlds:
+    def subject(self, feature: Definition) -> Interventions:
         occurs = [feature.occurs(text) for text in self.texts]
         if not any(occurs):
             raise CfinvError(f"the feature {feature.name!r} occurs in none of the {len(occurs):,} texts")
@@ -51,7 +52,7 @@ class Corpus:
                 done.update(zip(new, self._edits(feature, new, removing=occurs[new[0]]), strict=True))
             return [done[row] for row in wanted]
 
-        return Worlds(
+        return Interventions(
             feature=feature.name,
             texts=self.texts,
             occurrences=sum(occurs),
@@ -71,45 +72,45 @@ class Corpus:
         return edits
 
 
-def examine(worlds: Worlds, truth: Labeller, tested: Classifier, contexts: int) -> Finding:
+def examine(subject: Interventions, truth: Labeller, model: ModelLabels, contexts: int) -> FeatureFinding:
     """The finding for the chosen label, or else for the label that the feature is most associated with.
 
     A confounded feature can go with one label and cause another, so before it is called irrelevant the
     next labels are tried too.
     """
-    model = ModelLabels(tested)
-    having, lacking = (truth.factual(worlds, rows[:contexts]) for rows in (worlds.having, worlds.lacking))
-    model.factual(
-        worlds, [*worlds.having[:contexts], *worlds.lacking[:contexts]]
-    )  # a function's labels are now known
-    own = truth == model
-    meanings = (
-        {name: {name} for name in truth.labels} if own else tested.meanings(truth.labels, truth.ordered)
-    )
-    with_it, without = Counter(having), Counter(lacking)
+    having, lacking = subject.having[:contexts], subject.lacking[:contexts]
+    true, predicted = (labeller.answers(subject, [*having, *lacking]) for labeller in (truth, model))
+    own = truth is model
+    meanings = {name: [name] for name in true.classes}
+    if not own:
+        y = Levels("the true labels", true.decisions, true.classes)
+        meanings = align(predicted, y=y, is_ordered=not true.is_open).accepted
+    with_it, without = Counter(true.names[: len(having)]), Counter(true.names[len(having) :])
 
     def lift(name: str) -> float:
         return with_it[name] / max(len(having), 1) - without[name] / max(len(lacking), 1)
 
-    def finding(name: str) -> Finding:
-        effect = measure(truth, worlds, {name}, contexts)
-        compared = None if own else measure(model, worlds, meanings[name], contexts)
-        return Finding(
+    def finding(name: str) -> FeatureFinding:
+        effect = measure(truth, subject, {name}, contexts)
+        compared = None if own else measure(model, subject, set(meanings[name]), contexts)
+        return FeatureFinding(
             **vars(effect),
-            feature=worlds.feature,
+            feature=subject.feature,
             label=name,
-            occurrences=worlds.occurrences,
+            occurrences=subject.occurrences,
             label_share_with=proportion(with_it[name], len(having)),
             label_share_without=proportion(without[name], len(lacking)),
-            removal=worlds.how[0],
-            insertion=worlds.how[1],
+            removal=subject.how[0],
+            insertion=subject.how[1],
+            own_labels=own,
             model=compared,
             leans=None if compared is None else _leans(compared, effect),
         )
 
-    names = [name for name in truth.labels if tested.chosen in (None, *meanings[name])]
+    chosen = None if model.classifier.label is None else predicted.classes[-1]
+    names = [name for name in true.classes if chosen in (None, *meanings[name])]
     if not names:
-        raise CfinvError(f"the true labels ({', '.join(truth.labels)}) never include {tested.chosen}")
+        raise CfinvError(f"the true labels ({listed(true.classes)}) never include {chosen}")
     likeliest, *others = sorted(names, key=lift, reverse=True)[:_MOST_LABELS_TRIED]
     first = finding(likeliest)
     if first.leans or first.category is not Category.IRRELEVANT:
@@ -124,8 +125,10 @@ def _exceeds(rate: Estimate, other: Estimate, border: float) -> bool:
     return rate.value >= border and rate.lower > other.value
 
 
-def _leans(model: Effect, truth: Effect) -> bool:
+def _leans(model: FeatureEffect, truth: FeatureEffect) -> bool | None:
     """The label does not need the feature, and the model's PN or PS is above the label's, intervals apart."""
-    needed = truth.pn.value >= PN_NEEDED
-    swayed = truth.ps.value < PS_SWAYS and model.ps.lower > truth.ps.upper
-    return not needed and (model.pn.lower > truth.pn.upper or swayed)
+    if not truth.pn.n or truth.pn.value >= PN_NEEDED:
+        return False if truth.pn.n else None
+    if model.pn.lower > truth.pn.upper or model.ps.lower > truth.ps.upper:
+        return True
+    return False if model.pn.n else None

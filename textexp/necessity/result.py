@@ -1,16 +1,16 @@
 """What ``features`` found."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from cfinv.errors import unknown
 from cfinv.report.plotting import BLUE, GREY, RED, plain, subplots
 from cfinv.report.results import Basis, Result
-from cfinv.report.views import ReportTable, View
+from cfinv.report.views import ReportTable, View, show
 from cfinv.stats import Estimate
-from textexp.behavioural.display import flat, highlight
-from textexp.necessity.effects import PN_NEEDED, PS_DECIDES, PS_SWAYS, Category, Effect
+from textexp.edits.display import highlight
+from textexp.necessity.effects import PN_NEEDED, PS_DECIDES, PS_SWAYS, Category, FeatureEffect
 from textexp.texts import shown
 
 if TYPE_CHECKING:
@@ -25,14 +25,14 @@ _ADVICE = {
     Category.REDUNDANT: "A real cue that others can stand in for. Keep it, and check that the model reads "
     "the others too.",
     Category.ROBUST: "It decides the label. Keep it.",
-    None: "Give texts that have it under this label, and texts that have neither.",
 }
+_RELIANCE = {True: "relied on", False: "not relied on", None: "unsettled"}
 _LONG_TEXT = 40
 _LEANING = "The model leans on it and the label does not need it: take it as Z in `cfinv train`."
 
 
 @dataclass(frozen=True)
-class Finding(Effect):
+class FeatureFinding(FeatureEffect):
     """One feature's effect on the labeller's ``label``, and on that of a separate ``model`` under test."""
 
     feature: str
@@ -42,18 +42,41 @@ class Finding(Effect):
     label_share_without: Estimate
     removal: str
     insertion: str
-    model: Effect | None
+    own_labels: bool = field(repr=False)
+    model: FeatureEffect | None
     leans: bool | None
 
+    json_properties = ("relies", "advice")
+
     @property
-    def advice(self) -> str:
-        """Which remedy fits."""
+    def relies(self) -> bool | None:
+        """Whether the model's own PN or PS is beyond the borders of "irrelevant"; None if unsettled."""
+        effect = self.model or self
+        if effect.pn.lower >= PN_NEEDED or effect.ps.lower >= PS_SWAYS:
+            return True
+        return False if effect.settled else None
+
+    @property
+    def advice(self) -> str | None:
+        """Which remedy fits. That takes labels from outside the model, and a settled category."""
+        if self.own_labels or not (self.category and self.settled):
+            return None
         return _LEANING if self.leans and self.category is Category.IRRELEVANT else _ADVICE[self.category]
 
 
 @dataclass(frozen=True)
 class Features(Result):
-    """``result["not"]`` is one finding. With ``own_labels``, findings describe the model, not the task."""
+    """The necessity and sufficiency of text features. ``result["not"]`` is one feature's finding.
+
+    Attributes:
+        model: The name of the model under test.
+        labeller: Whose labels the findings are about.
+        own_labels: They are the model's own, so the findings describe the model and not the task.
+        rows: The texts given.
+        median_words: Their median length.
+        ranked: The features are the words most associated with a label.
+        features: The findings.
+    """
 
     model: str
     labeller: str
@@ -61,11 +84,11 @@ class Features(Result):
     rows: int
     median_words: int
     ranked: bool
-    features: tuple[Finding, ...]
+    features: tuple[FeatureFinding, ...]
 
     basis = Basis.ESTIMATED
 
-    def __getitem__(self, feature: str) -> Finding:
+    def __getitem__(self, feature: str) -> FeatureFinding:
         by_name = {finding.feature: finding for finding in self.features}
         if feature not in by_name:
             raise unknown("feature", feature, by_name)
@@ -90,35 +113,24 @@ class Features(Result):
         frame = pd.json_normalize(self.to_dict()["features"])
         return frame.loc[:, ~frame.columns.str.endswith("contexts")]
 
-    def to_dict(self) -> dict[str, Any]:
-        fields = super().to_dict()
-        findings = [
-            {
-                "feature": each.feature,
-                **flat(own),
-                "model": own["model"] and flat(own["model"]),
-                "advice": each.advice,
-            }
-            for each, own in zip(self.features, fields["features"], strict=True)
-        ]
-        return fields | {"features": findings}
-
     def view(self) -> View:
         whose = f"Labels: {self.labeller}."
         if self.own_labels:
             whose = (
-                f"Labels: {self.model}'s own. The figures say what this model uses, and the advice holds "
-                "as far as its labels are true. Give a reference to see where it leans on what the label "
-                "does not need."
+                f"Labels: {self.model}'s own. They show what it relies on, and not whether it should. "
+                "For that, and for advice, give a reference or pairs with true labels."
             )
         ranked = " The features are the words most associated with the label." * self.ranked
-        columns = ("PN", "PS", "contexts", "category")
+        columns = ("PN", "PS", "contexts", "relied on" if self.own_labels else "category")
         rows = [
             (f.feature, f.label, f.occurrences, *_cells(f), f"{f.spuriousness.value:.2f}" if f.ps.n else None)
             for f in self.features
         ]
+        unsettled = " A category has a ? if they reach into another, and then gets no advice." * (
+            not self.own_labels
+        )
         sections: list[str | ReportTable] = [
-            f"{whose}{ranked} Intervals are 95%; a category has a ? if they reach into another.",
+            f"{whose}{ranked} Intervals are 95%.{unsettled}",
             ReportTable("", ("feature", "label", "texts", *columns, "spuriousness"), rows),
         ]
         if self.median_words > _LONG_TEXT:
@@ -133,7 +145,8 @@ class Features(Result):
                     f"The same on the labels of {self.model}", ("feature", *columns, "leans"), compared
                 )
             )
-        sections.append(ReportTable("Advice", ("features", "remedy"), self._grouped("advice")))
+        if advice := [(names, remedy) for names, remedy in self._grouped("advice") if remedy]:
+            sections.append(ReportTable("Advice", ("features", "remedy"), advice))
         if examples := self._examples():
             sections.append(ReportTable("Edits that changed a label", ("feature", "edit"), examples))
         for step in ("removal", "insertion"):
@@ -146,7 +159,8 @@ class Features(Result):
         axes.grid(False)
         axes.axhline(PN_NEEDED, color=GREY, linewidth=0.8)
         axes.vlines([PS_SWAYS, PS_DECIDES], [-1, PN_NEEDED], [PN_NEEDED, 2], color=GREY, linewidth=0.8)
-        for category, x, y in zip(Category, (-0.03, -0.03, 1.03, 1.03), (-0.06, 1.06) * 2, strict=True):
+        corners = ["not relied on"] if self.own_labels else list(Category)
+        for category, x, y in zip(corners, (-0.03, -0.03, 1.03, 1.03), (-0.06, 1.06) * 2, strict=False):
             axes.text(
                 x, y, category, color=GREY, style="italic", ha="left" if x < 0 else "right", va="center"
             )
@@ -175,6 +189,10 @@ class Features(Result):
     def _headline(self) -> str:
         if leaning := [finding.feature for finding in self.features if finding.leans]:
             return f"The model leans on what the label does not need: {', '.join(leaning)}"
+        if self.own_labels:
+            return "The model's own labels: " + "; ".join(
+                f"{_RELIANCE[kind]}: {names}" for names, kind in self._grouped("relies")
+            )
         verdicts = "; ".join(f"{kind or 'undefined'}: {names}" for names, kind in self._grouped("category"))
         unsettled = [finding.feature for finding in self.features if finding.category and not finding.settled]
         return verdicts + (f" (the intervals do not settle: {', '.join(unsettled)})" if unsettled else "")
@@ -196,12 +214,14 @@ class Features(Result):
         return examples
 
 
-def _cells(effect: Effect) -> tuple[object, ...]:
+def _cells(effect: FeatureEffect) -> tuple[object, ...]:
     category = effect.category and effect.category + "?" * (not effect.settled)
+    if isinstance(effect, FeatureFinding) and effect.own_labels:
+        category = "unsettled" if effect.relies is None else show(effect.relies)
     return f"{effect.pn:.2f}", f"{effect.ps:.2f}", f"{effect.pn.n}, {effect.ps.n}", category
 
 
-def _draw_effect(axes: Any, effect: Effect, colour: str, marker: str, name: str) -> None:
+def _draw_effect(axes: Any, effect: FeatureEffect, colour: str, marker: str, name: str) -> None:
     pn, ps = effect.pn, effect.ps
     axes.plot(
         [ps.lower, ps.upper], [pn.value] * 2, [ps.value] * 2, [pn.lower, pn.upper], color=colour, alpha=0.35

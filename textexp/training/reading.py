@@ -13,8 +13,8 @@ from cfinv.io.tables import read_table
 from cfinv.structure import Structure
 from estimators.cells import comparable, labels_compared
 from estimators.sweeps.metrics import ROWS_FOR_POWER, has_power
-from textexp.backends.tokens import Text
 from textexp.corpora.splits import PARTS, fingerprints, split
+from textexp.texts import Text
 from textexp.training.task import Split, Task
 from textexp.words import phrase_pattern
 

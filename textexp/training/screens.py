@@ -9,7 +9,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from cfinv.errors import CfinvError
 from estimators.mitigation.methods import Method
-from textexp.backends.tokens import Text
+from textexp.texts import Text
 
 # A word is a run of letters and digits, or a run of punctuation such as "!!".
 _LETTER, _MARK = r"\w", r"[^\w\s]"

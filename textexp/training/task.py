@@ -12,7 +12,7 @@ from cfinv.errors import CfinvError
 from cfinv.levels import check_same_rows
 from cfinv.structure import Structure
 from estimators.sweeps.metrics import Evaluation, Rows, integer_codes
-from textexp.backends.tokens import Text
+from textexp.texts import Text
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ from scipy.special import expit, softmax
 from scipy.stats import binomtest
 
 from cfinv.errors import CfinvError
+from cfinv.levels import read_levels
 from estimators.auditing.auditor import audit
 from estimators.auditing.gaps import largest_gap
 from estimators.kernel.penalties import penalty
@@ -89,13 +90,7 @@ def test_figures_match_a_direct_count(table):
 def test_the_gap_interval_covers_although_the_largest_was_picked(rates):
     rng, z = np.random.default_rng(0), np.repeat(range(4), [15, 40, 80, 200])
     gaps = [
-        largest_gap(
-            (rng.random(len(z)) < np.array(rates)[z]) * 1,
-            ("0", "1"),
-            z,
-            tuple("abcd"),
-            {None: np.arange(len(z))},
-        )
+        largest_gap(read_levels(rng.random(len(z)) < np.array(rates)[z], "p"), z=read_levels(z, "z"), y=None)
         for _ in range(200)
     ]
     assert np.mean([gap.lower <= np.ptp(rates) <= gap.upper for gap in gaps]) >= 0.95
@@ -124,8 +119,8 @@ def test_every_form_of_prediction_gives_the_same_decisions(table):
 
 def test_a_decision_that_is_not_evident_is_not_guessed(table):
     for result, option in [
-        (run(table.assign(p=100 * table.p)), "--threshold"),
-        (run(table.assign(y=np.array(["ham", "spam"])[table.y])), "--positive"),
+        (run(table.assign(p=100 * table.p)), "threshold="),
+        (run(table.assign(y=np.array(["ham", "spam"])[table.y])), "positive="),
     ]:
         assert np.isnan(accuracies(result)).all() and result.worst_group is None and not result.passed
         assert option in result.reading and result.to_dict()["groups"][0]["accuracy"] is None
@@ -144,7 +139,11 @@ def test_many_labels_and_crossed_attributes(structure):
     )
     assert by_score.groups == by_label.groups and len(by_score.groups) == 28 and not by_score.passed
     assert by_score.worst_group.z in ("0 / 0", "1 / 1") and "24 of 28" in str(by_score)
-    assert len(by_score.plot().axes) == 6 and by_label.plot().axes
+    for result in (by_score, by_label):
+        dots = [
+            line.get_xdata()[0] for line in result.plot().axes[-1].lines if line.get_marker() in ("o", "D")
+        ]
+        assert dots == sorted(accuracies(result))[:24]
 
 
 def test_what_is_left_out_is_counted(table, tmp_path):
@@ -159,7 +158,7 @@ def test_what_is_left_out_is_counted(table, tmp_path):
         "too_few_to_compare": 1,
     }
     assert (result.rows, result.mmd2) == (290, pytest.approx(run(table[10:]).mmd2))
-    assert "z = 7 has 1" in " ".join(str(result).split()) and "3 with no Z" in " ".join(str(result).split())
+    assert result.detectable_gap == 1 and "3 with no Z" in " ".join(str(result).split())
     assert "4 row(s) with no Y" in str(run(tmp_path / "messy.csv", structure="causal-confounded"))
 
 
@@ -172,13 +171,17 @@ def test_what_is_left_out_is_counted(table, tmp_path):
         ({"z": lambda t: t.p}, {}, "cut it into bands"),
         ({"y": lambda t: t.p}, {}, "into bands"),
         ({"p": lambda t: t.p.astype(str).where(t.index != 7, "failed")}, {}, "'failed'"),
-        ({"p": "LABEL_1"}, {}, "no predicted label"),
-        ({"y": lambda t: np.array(["a", "b"])[t.y]}, {"prediction": ["p", "logit"]}, "cannot match"),
-        ({}, {"y": None}, "--y"),
+        ({"p": "cat"}, {}, "cannot match"),
+        (
+            {"y": lambda t: np.array(["a", "b"])[t.y]},
+            {"prediction": lambda t: np.c_[t.p, 1 - t.p]},
+            "cannot match",
+        ),
+        ({}, {"y": None}, "y="),
         ({}, {"z": "Y"}, "different columns"),
         ({}, {"z": "zz"}, "did you mean 'z'"),
         ({}, {"permutations": 10}, "could not fail"),
-        ({}, {"tolerance": -1}, "--tolerance"),
+        ({}, {"tolerance": -1}, "tolerance="),
         ({}, {"prediction": ["p", "logit"], "threshold": 0}, "one column"),
         ({}, {"structure": "causal"}, "unknown structure"),
     ],

@@ -185,22 +185,22 @@ def test_attributes_are_crossed():
     a, b = np.random.default_rng(0).integers(2, size=(2, 200))
     assert min(signature_test(a ^ b, z).pvalue for z in (a, b)) > 0.05
     result = signature_test(a ^ b, {"a": a, "b": b})
-    assert result.pvalue < 0.01 and [cell.z for cell in result.cells] == [(0, 0), (0, 1), (1, 0), (1, 1)]
+    assert result.pvalue < 0.01 and [cell.z for cell in result.cells] == ["0 / 0", "0 / 1", "1 / 0", "1 / 1"]
 
 
 def test_rows_left_out_are_counted_and_order_does_not_matter():
     scores, z, y = confounded(100)
     z[:3], z[3], y[4:9], z[4:9] = -1, 7, 2, 0
-    result = signature_test(scores, z, y)
+    result = signature_test(scores, z, y, partial_z=True)
     assert (result.rows, result.left_out) == (91, {"unknown": 3, "too_few_to_compare": 6})
-    assert result == signature_test(scores[::-1], z[::-1], y[::-1])
+    assert result == signature_test(scores[::-1], z[::-1], y[::-1], partial_z=True)
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (([1, 2, 3, 4], [0, 0, 0, 0]), "1 level"),
-        (([1, 2, 3, 4], [-1, -1, 1, 1]), "2 rows are unknown"),
+        (([1, 2, 3, 4], [None, None, 1, 1]), "2 rows are unknown"),
         (([1, 2, 3, 4], [0, 0, 1, 1], [0, 0, 1, 1]), "in some label"),
         (([1, 2, 3, np.nan], [0, 0, 1, 1]), "in 1 of 4 rows"),
         (([1, 2, 3], [0, 0, 1, 1]), "one entry for each row"),

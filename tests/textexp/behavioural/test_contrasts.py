@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from cfinv import columns
@@ -29,8 +31,10 @@ def test_both_members_must_be_right():
         "Positive": 2 / 3,
     }
     assert {pair.texts for pair in result.examples} == {("not good", "not bad"), ("fine", "awful")}
-    assert result.passes(0.7) and not result.passes(0.6)
-    assert result.to_dict()["pair_accuracy"] == 1 / 3 and result.plot().axes
+    assert [replace(result, tolerance=share).verdict for share in (0.7, 0.6)] == ["passed", "failed"]
+    dots = [line.get_xdata()[0] for line in result.plot().axes[0].lines if line.get_marker() == "o"]
+    assert dots == result.to_frame()["value"].tolist() == [1 / 3, 2 / 3, 2 / 3]
+    assert result.to_dict()["pair_accuracy"] == 1 / 3
 
 
 def test_rows_are_paired_only_within_their_group_and_only_once():
@@ -44,30 +48,10 @@ def test_rows_are_paired_only_within_their_group_and_only_once():
     assert (result.applied, result.pair_accuracy.value) == (2, 0.5)
 
 
-@pytest.mark.parametrize(
-    ("own", "names", "expected"),
-    [
-        (["neutral", "ENTAILMENT", "contradiction"], ["non-entailment"], [{"neutral", "contradiction"}]),
-        (["entailment", "not_entailment"], ["entailment", "neutral"], [{"entailment"}, {"not_entailment"}]),
-        (["bad", "good"], ["yes", "no"], [{"good"}, {"bad"}]),
-        (["LABEL_0", "LABEL_1", "LABEL_2"], ["2"], [{"LABEL_2"}]),
-        (["LABEL_0", "LABEL_1"], ["hate", "normal"], None),
-        (["contradiction", "entailment", "neutral"], ["0", "1", "2"], None),
-    ],
-)
-def test_labels_match_by_name_and_are_never_guessed(own, names, expected):
-    classifier = Classifier(by_negation, labels=own)
-    if expected is None:
-        with pytest.raises(CfinvError, match="--labels"):
-            classifier.meanings(names)
-    else:
-        assert list(classifier.meanings(names).values()) == expected
-
-
 def test_a_function_need_not_use_every_label():
     assert contrast(by_negation, ["not good", "not bad"], ["negative", "positive"]).pair_accuracy.value == 0
-    for y in (["negative", "pos"], [0, 1]):  # but the names that it does use must be the data's
-        with pytest.raises(CfinvError, match="--labels"):
+    for y in (["negative", "fine"], [1, 2]):  # but the names that it does use must be the data's
+        with pytest.raises(CfinvError, match="labels="):
             contrast(by_negation, ["not good", "good"], y)
 
 

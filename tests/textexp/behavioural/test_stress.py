@@ -4,6 +4,7 @@ from scipy.stats import binomtest
 
 import scm
 from cfinv.errors import CfinvError
+from cfinv.gates import InconclusiveError
 from textexp.backends.classifiers import Classifier
 from textexp.behavioural.invariance import assert_invariant, stress
 
@@ -82,19 +83,25 @@ def test_the_assertion_fails_with_the_report_and_passes_within_tolerance():
 
 def test_a_constant_model_is_flagged():
     result = stress(lambda texts: ["spam"] * len(texts), TEXTS, "gender")
-    assert result.constant_label == "spam" and "collapsed" in str(result)
+    assert (result.constant_label, result.verdict) == ("spam", "inconclusive") and "collapsed" in str(result)
+    with pytest.raises(InconclusiveError, match="every text the label 0"):
+        assert_invariant(lambda texts: [0.1 + len(text) / 1000 for text in texts], TEXTS, "gender")
+
+
+def test_one_label_on_the_edited_rows_alone_is_not_a_collapse():
+    assert assert_invariant(lambda texts: ["it is good" in text for text in texts], TEXTS, "gender").passed
 
 
 def test_independent_outputs_need_a_label_and_follow_the_threshold():
     def heads(texts):
         return np.column_stack([biased(texts), np.full(len(texts), 0.99)])
 
-    with pytest.raises(CfinvError, match="--label"):
+    with pytest.raises(CfinvError, match="label="):
         stress(heads, TEXTS, "gender")
     for threshold, flips in ((None, 0.5), (0.58, 0), (0.9, 0.5), (0.97, 0)):
         model = Classifier(heads, labels=["toxic", "rude"], label="Toxic", threshold=threshold)
         assert stress(model, TEXTS, "gender").flip_rate.value == flips
-    assert model.labels == ("not toxic", "toxic")
+    assert model.answer(TEXTS).classes == ("not toxic", "toxic")
 
 
 def test_a_label_of_three_asks_only_whether_it_is_the_likeliest():
@@ -119,6 +126,9 @@ def test_a_label_of_three_asks_only_whether_it_is_the_likeliest():
         (biased, ["he"], {"threshold": 50}, "between 0 and 1"),
         (biased, ["he"], {"label": "toxic"}, "unknown label"),
         (lambda texts: [[2.5, -1.0]] * len(texts), ["he"], {}, "not a probability"),
+        (lambda texts: [[0.5, np.nan]] * len(texts), ["he"], {}, "NaN"),
+        (lambda texts: ["nan"] * len(texts), ["he"], {}, "no label"),
+        (lambda texts: [None] * len(texts), ["he"], {}, "None"),
         (lambda texts: [np.nan] * len(texts), ["he"], {}, "not a probability"),
         (lambda texts: [0.5], ["he"], {}, "one answer for each"),
         (lambda texts: [{"label": "a"}] * len(texts), ["he"], {}, "probabilities or labels"),

@@ -40,7 +40,9 @@ def saved(folder, **config):
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    return saved(tmp_path_factory.mktemp("model"), id2label={0: "low", 1: "high"})
+    return saved(
+        tmp_path_factory.mktemp("model"), id2label={0: "low", 1: "high"}, label2id={"low": 0, "high": 1}
+    )
 
 
 @pytest.fixture
@@ -77,7 +79,7 @@ def test_the_command_counts_the_flips_that_the_pipeline_gives(cli, folder, table
 def test_a_multi_label_head_gives_the_pipelines_sigmoid(tmp_path):
     names = {0: "toxic", 1: "insult", 2: "threat"}
     folder = saved(tmp_path, id2label=names, problem_type="multi_label_classification")
-    with pytest.raises(CfinvError, match="--label: toxic, insult, threat"):
+    with pytest.raises(CfinvError, match="label= from: toxic, insult, threat"):
         stress(folder, TEXTS, "gender")
     [worst] = stress(folder, TEXTS, "gender", label="insult", threshold=0.3, examples=1).examples
     scores = transformers.pipeline("text-classification", str(folder))(worst.text, top_k=None)
@@ -184,7 +186,6 @@ def test_empty_texts_are_refused_or_skipped_on_request(cli, folder, tmp_path):
 @pytest.mark.parametrize(
     ("command", "options", "message"),
     [
-        ("stress", ["--tolerance", "0.1"], "without --check"),
         ("stress", ["--check", "--tolerance", "5"], "share"),
         ("stress", ["--group", "y"], "needs --y"),
         ("stress", ["--y", "y", "--perturb", "names"], "no use for --y"),
@@ -204,3 +205,73 @@ def test_bad_options_get_one_line(cli, folder, table, command, options, message)
 @pytest.mark.parametrize("command", ["stress", "features"])
 def test_a_model_without_a_trained_head_is_refused(cli, table, command):
     assert "not a trained classifier" in cli(command, TINY, table, "--text", "text").error
+
+
+def top_labels(pipeline, texts):
+    return [row["labels"][0] if "labels" in row else row["label"] for row in pipeline(texts)]
+
+
+@pytest.mark.parametrize(
+    ("task", "settings"),
+    [
+        ("text-classification", {"truncation": True, "max_length": 4}),
+        ("text-classification", {"function_to_apply": "none"}),
+        ("text-classification", {"function_to_apply": "sigmoid"}),
+        ("text-classification", {"dtype": torch.bfloat16}),
+        ("zero-shot-classification", {"candidate_labels": ["film", "food"]}),
+    ],
+)
+def test_a_pipeline_is_tested_with_its_own_settings(folder, task, settings):
+    pipeline = transformers.pipeline(task, str(folder), **settings)
+    edited = [f"They {text.split(maxsplit=1)[1]}".replace("soup", "war") for text in TEXTS]
+    before, after = (top_labels(pipeline, texts) for texts in (TEXTS, edited))
+    assert Classifier(pipeline).answer(TEXTS).names.tolist() == before
+    result = stress(pipeline, TEXTS, counterfactuals=edited)
+    assert result.flip_rate.value == sum(map(str.__ne__, before, after)) / 18
+    assert (result.mean_probability_change.n == 0) == ("function_to_apply" in settings)
+
+
+def test_a_pipeline_cuts_long_texts_and_edits_past_its_own_limit_do_not_count(folder):
+    texts = ["he is", "word " * 600 + "he", "word " * 10 + "he"]
+    for settings, applied in (({}, 2), ({"max_length": 8, "truncation": True}, 1)):
+        pipeline = transformers.pipeline("text-classification", str(folder), **settings)
+        assert stress(pipeline, texts, "gender").applied == applied
+
+
+def test_a_wrapper_is_called_although_it_holds_a_model(folder):
+    class Wrapper:
+        pipeline = transformers.pipeline("text-classification", str(folder))
+        model, tokenizer = pipeline.model, pipeline.tokenizer
+
+        def __call__(self, texts):
+            return ["She" in text for text in texts]
+
+    assert stress(Wrapper(), TEXTS, "gender").flip_rate.value == 1
+
+
+def test_what_gives_no_labels_is_refused(folder, tmp_path):
+    regression = saved(tmp_path, num_labels=1, problem_type="regression")
+    config = transformers.GPT2Config(n_layer=1, n_head=1, n_embd=8)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(TINY)
+    for model, message in [
+        (transformers.pipeline("text-classification", str(regression)), "regression model"),
+        (
+            transformers.pipeline(
+                "text-generation", transformers.GPT2LMHeadModel(config), tokenizer=tokenizer
+            ),
+            "does not classify",
+        ),
+        (transformers.pipeline("zero-shot-classification", str(folder)), "candidate labels"),
+        (transformers.AutoModelForSequenceClassification.from_pretrained(folder), "does not classify"),
+    ]:
+        with pytest.raises(CfinvError, match=message):
+            stress(model, TEXTS, "gender")
+
+
+def test_a_model_that_gives_nan_or_one_label_does_not_pass(cli, folder, table, tmp_path):
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(folder)
+    transformers.AutoTokenizer.from_pretrained(folder).save_pretrained(tmp_path / "broken")
+    for bias, status in ((1e4, 3), (float("nan"), 2)):
+        model.classifier.bias.data[0] = bias
+        model.save_pretrained(tmp_path / "broken")
+        assert cli("stress", tmp_path / "broken", table, "--text", "text", "--check").status == status

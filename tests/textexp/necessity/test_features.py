@@ -6,7 +6,7 @@ from cfinv.errors import CfinvError
 from textexp.corpora.generated import VERDICT_FEATURES, read_verdict, verdicts
 from textexp.edits.features import Feature, Overlap, overlap_share
 from textexp.necessity.analysis import features
-from textexp.necessity.effects import Context, Effect
+from textexp.necessity.effects import Context, FeatureEffect
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +40,9 @@ def test_intervals_cover_the_exact_values_of_a_text_scm_in_repeated_samples():
 def test_each_kind_of_feature_lands_in_its_quadrant(texts):
     result = features(read_verdict, texts, list(VERDICT_FEATURES), removal="delete", contexts=400, draws=1)
     assert [each.category for each in result.features] == ["robust", "redundant", "necessary", "irrelevant"]
-    assert all(each.label == "1" and each.spuriousness.value == 1 - each.ps.value for each in result.features)
+    assert all(each.label == "1" for each in result.features)
+    exact = scm.causation(verdicts().model, "negation", "label").ps
+    assert result["not"].spuriousness.lower < 1 - exact < result["not"].spuriousness.upper < 1
     assert result["honestly"].label_share_with.lower > result["honestly"].label_share_without.upper
     assert result.own_labels and "read_verdict's own" in str(result)
 
@@ -49,7 +51,7 @@ def test_each_kind_of_feature_lands_in_its_quadrant(texts):
 def test_the_interval_covers_a_mean_of_shares(mean):
     random = np.random.default_rng(0)
     shares = random.binomial(5, random.beta(mean, 1 - mean, size=(300, 40))) / 5
-    found = [Effect.over([Context("pn", 0, value, 5, "", "") for value in row]).pn for row in shares]
+    found = [FeatureEffect.over([Context("pn", 0, value, 5, "", "") for value in row]).pn for row in shares]
     assert np.mean([each.lower <= mean <= each.upper for each in found]) >= 0.95
     assert np.mean([each.lower <= mean + 0.3 <= each.upper for each in found]) < 0.1
 
@@ -61,9 +63,9 @@ def test_a_reference_shows_where_the_model_leans(texts):
     assert result["honestly"].category == "irrelevant" and result["honestly"].model.ps.value == 1
     assert "take it as Z" in result["honestly"].advice and result.labeller == "read_verdict"
     assert result.to_frame().set_index("feature").loc["honestly", "model.ps"] == 1
-    assert {"read_verdict", "leaning (under test)"} == set(
-        result.contexts()["labeller"]
-    ) and result.plot().axes
+    assert {"read_verdict", "leaning (under test)"} == set(result.contexts()["labeller"])
+    dots = {(line.get_marker(), *line.get_xydata()[0]) for line in result.plot().axes[0].lines}
+    assert {("o", 0, 0), ("D", 1, result["honestly"].model.pn.value)} <= dots
 
 
 def test_given_pairs_supply_the_labels_and_the_edits():
@@ -158,3 +160,61 @@ def test_a_feature_in_every_text_has_no_ps_and_no_category():
 def test_bad_input_is_named(options, message):
     with pytest.raises(CfinvError, match=message):
         features(read_verdict, ["not bad", "bad", "perfect"], **{"removal": "delete", **options})
+
+
+def test_the_models_own_labels_show_reliance_and_give_no_advice(texts):
+    result = features(leaning, texts, ["honestly", "blue"], removal="delete", draws=1)
+    assert [(each.relies, each.advice) for each in result.features] == [(True, None), (False, None)]
+    assert not any(word in str(result) for word in ("Keep it", "irrelevant", "remove any"))
+
+
+def test_an_unsettled_category_gets_no_advice(texts):
+    few, many = (
+        features(leaning, texts, "blue", reference=read_verdict, removal="delete", contexts=count)["blue"]
+        for count in (5, 100)
+    )
+    assert (few.settled, few.advice, many.settled) == (False, None, True) and "Invariance" in many.advice
+
+
+def test_a_model_leans_on_a_cue_that_sways_it_more_than_the_label():
+    texts = [f"cue sure {n}" for n in range(100)] + [
+        f"{'open' if n % 10 < 3 else 'shut'} {n}" for n in range(100)
+    ]
+    options = {"label": 1, "removal": "delete"}
+
+    def truth(batch):
+        return ["sure" in text or ("cue" in text and "open" in text) for text in batch]
+
+    def model(batch):
+        return ["sure" in text or "cue" in text for text in batch]
+
+    found = features(model, texts, "cue", reference=truth, **options)["cue"]
+    assert (found.pn.value, found.ps.value, found.model.ps.value, found.leans) == (0, 0.3, 1, True)
+    never_with_the_label = [text.replace("sure", "shut") for text in texts]
+    found = features(model, never_with_the_label, "cue", reference=truth, **options)["cue"]
+    assert (found.pn.n, found.leans) == (0, None)
+
+
+def test_a_label_need_not_be_among_the_first_answers():
+    texts = [f"it is not good {n}" for n in range(40)] + [f"it is bad {n}" for n in range(40)]
+    texts += ["it is not bad at all, on the whole"]
+
+    def model(batch):
+        return ["positive" if ("not" in text) == ("bad" in text) else "negative" for text in batch]
+
+    assert features(model, texts[:80], "not", label="Positive", removal="delete")["not"].ps.value == 1
+    with pytest.raises(CfinvError, match="never answered 'postive'"):
+        features(model, texts, "not", label="postive", removal="delete")
+
+
+def test_discovery_finds_words_as_they_are_written():
+    texts = [f"Das macht {word} {n}" for n in range(9) for word in ("Spa\u00df", "M\u00fche")]
+    result = features(lambda batch: ["Spa\u00df" in t for t in batch], texts, removal="delete", candidates=2)
+    assert result["spa\u00df"].pn.value == 1
+
+
+def test_an_insertion_splits_no_price_and_no_contraction():
+    having = [f"{n} not {n}" for n in range(30)]
+    for seed in range(8):
+        edited = edits_of([*having, "it's $19.99"], "not", removal="delete", seed=seed)["it's $19.99"]
+        assert sorted(edited.split()) == ["$19.99", "it's", "not"]

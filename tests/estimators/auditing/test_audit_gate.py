@@ -1,0 +1,161 @@
+"""The audit neither guesses what predictions mean nor passes for want of evidence."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier
+
+from cfinv import CfinvError
+from estimators import audit
+
+FAULTS = Path(__file__).parents[2] / "faults"
+ROLES = ("--z", "z", "--y", "y", "--structure", "anti-causal", "--check", "--json")
+
+
+def sample(rows=600, leak=0.0, seed=0):
+    rng = np.random.default_rng(seed)
+    y, z = rng.integers(2, size=(2, rows))
+    logit = 2 * y - 1 + leak * (2 * z - 1) + rng.normal(size=rows)
+    return pd.DataFrame({"y": y, "z": z, "p": expit(logit), "logit": logit})
+
+
+def run(table, prediction="p", z="z", **options):
+    return audit(table, prediction, z, "y", **{"structure": "anti-causal", "permutations": 199} | options)
+
+
+def test_columns_in_another_order_than_the_labels_are_refused_until_they_are_named(cli):
+    command = ("audit", FAULTS / "two_columns.csv", "--prediction", "p_liked", "--prediction", "p_disliked")
+    assert "p_disliked for 0, p_liked for 1" in cli(*command, *ROLES).error
+    table = pd.read_csv(FAULTS / "two_columns.csv")
+    right = ((table.p_liked > table.p_disliked) == table.y).groupby([table.y, table.z]).mean()
+    for labels, worst in (("1,0", right.min()), ("0,1", 1 - right.max())):
+        found = cli(*command, *ROLES, "--labels", labels).json
+        assert found["worst_group"]["accuracy"] == pytest.approx(worst)
+    named = audit(
+        table.rename(columns={"y": "liked"}), ["p_liked", "p_disliked"], "z", "liked", structure="anti-causal"
+    )
+    assert named.worst_group.accuracy == right.min()
+
+
+def test_one_stray_value_does_not_turn_probabilities_into_logits():
+    table = pd.read_csv(FAULTS / "linear_prob.csv")
+    rates = (table.p >= 0.5).groupby([table.y, table.z]).mean().unstack()
+    assert run(table).gap.value == pytest.approx(np.ptp(rates, axis=1).max()) and run(table).gap.value > 0.3
+
+
+@pytest.mark.parametrize(
+    "scores",
+    [
+        lambda t: t.p.mask(t.index < 9, -1),
+        lambda t: 1.6 * t.p - 0.3,
+        lambda t: (100 * t.p).mask(t.index < 2, -t.p),
+    ],
+)
+def test_scores_of_doubtful_scale_are_refused(scores):
+    with pytest.raises(CfinvError, match="threshold="):
+        run(sample().assign(p=scores))
+
+
+@pytest.mark.parametrize("names", [["a", "b"], ["v0", "v1"]])
+@pytest.mark.parametrize(
+    "form", [lambda t: t.p, lambda t: t.logit, lambda t: np.where(t.p > 0.5, "yes", "no")]
+)
+def test_two_models_are_not_two_classes(names, form):
+    table = sample().assign(**{names[0]: form(sample()), names[1]: form(sample(leak=0.5))})
+    with pytest.raises(CfinvError, match="baseline="):
+        run(table, names)
+
+
+def test_a_baseline_is_compared_row_by_row():
+    table = sample().assign(old=sample(leak=2).p)
+    result = run(table, baseline="old")
+    new, old = (((table[name] >= 0.5) == table.y) * 1 for name in ("p", "old"))
+    change = result.baseline.accuracy_change
+    assert change.value == pytest.approx((new - old).mean()) and change.lower > 0
+    assert change.upper - change.value == pytest.approx(1.964 * (new - old).sem(), rel=1e-3)
+    assert result.baseline.gap == run(table, "old").gap and "baseline's gap" in str(result)
+
+
+def test_answers_are_aligned_by_their_index():
+    table = sample().assign(p=lambda t: t.z * 1.0)
+    shuffled = table.sample(frac=1, random_state=0)
+    for rows, function in [
+        (table, lambda t: t.p.sample(frac=1, random_state=1)),
+        (table.set_axis(table.index * 2), lambda t: t.sort_values("y").p),
+        (shuffled, lambda t: t.p),
+        (shuffled, lambda t: pd.Series(t.p.to_numpy())),
+    ]:
+        assert run(rows, function).gap.value == 1
+    for function in (lambda t: t.p.sort_index(), lambda t: t.p.set_axis(t.index + 1)):
+        with pytest.raises(CfinvError, match="index"):
+            run(shuffled, function)
+
+
+def test_a_function_that_gives_nan_is_an_error():
+    with pytest.raises(CfinvError, match="NaN.*3 of 600"):
+        run(sample(), lambda t: t.p.mask(t.index < 3))
+
+
+def test_a_scikit_learn_model_decides_as_it_would_in_use():
+    table = sample()
+    model = FixedThresholdClassifier(LogisticRegression(), threshold=0.8).fit(table[["logit"]], table.y)
+    right = (model.predict(table[["logit"]]) == table.y).groupby([table.y, table.z]).mean()
+    assert run(table, model).to_frame().accuracy.tolist() == pytest.approx(right.tolist())
+
+
+def test_too_few_rows_are_inconclusive(cli):
+    outcome = cli("audit", FAULTS / "eight.csv", "--prediction", "p", *ROLES)
+    assert (outcome.status, outcome.json["verdict"], outcome.json["passed"]) == (3, "inconclusive", False)
+    assert "50 points" in outcome.json["reason"]
+    lone = pd.DataFrame({"y": 0, "z": range(2, 30), "p": 0.99})
+    assert run(sample()).verdict == "passed"
+    assert run(pd.concat([sample(), lone], ignore_index=True)).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("constant", [0.3, 1, "yes", lambda t: 0.3 + t.p / 1000])
+def test_constant_predictions_are_inconclusive(constant):
+    assert run(sample().assign(p=constant)).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(("small", "large"), [(20, 20), (10, 500)])
+def test_the_fewest_rows_that_may_pass_do_show_a_gross_gap(small, large):
+    y, z = np.repeat([[0, 0, 1, 1], [0, 1, 0, 1]], [small, large, small, large], axis=1)
+    rates = np.where(y == 0, 0.75 - 0.5 * z, 0.5)
+    results = [
+        run(
+            pd.DataFrame({"y": y, "z": z, "p": np.random.default_rng(seed).random(len(y)) < rates}),
+            labels=[0, 1],
+        )
+        for seed in range(100)
+    ]
+    assert 0.48 < results[0].detectable_gap <= 0.5
+    assert np.mean([result.verdict == "passed" for result in results]) <= 0.25
+
+
+def test_more_attributes_or_levels_never_dilute_a_failure_into_a_pass():
+    table = sample(4000, leak=0.4).assign(race=np.random.default_rng(1).integers(5, size=4000))
+    alone = run(table, bandwidth=0.25)
+    options = {"bandwidth": 0.25, "tolerance": 0.8 * alone.mmd2}
+    both = run(table, z=["z", "race"], **options)
+    assert both.mmd2 < options["tolerance"] and both.verdict == "failed"
+    assert [(each.z, each.verdict) for each in both.attributes] == [("z", "failed"), ("race", "passed")]
+    assert run(table.assign(z=2 * table.race + table.z), **options).verdict == "inconclusive"
+    assert alone.largest_mmd2 == pytest.approx(alone.mmd2)
+
+
+def test_a_group_without_positive_rows_could_have_any_gap():
+    result = run(sample(2000).query("not (y == 1 and z == 1)"))
+    assert (result.gap.upper, result.verdict) == (1, "inconclusive") and "has 0" in result.reason
+
+
+def test_a_label_that_may_mean_unlabelled_is_settled_by_an_option(cli, tmp_path):
+    table = sample().assign(y=lambda t: t.y.mask(t.index < 9, -1), label=lambda t: (t.p > 0.5) * 1)
+    table.to_csv(tmp_path / "t.csv", index=False)
+    for name in ("p", "label"):
+        command = ("audit", tmp_path / "t.csv", "--prediction", name, *ROLES)
+        assert "--missing 'y=-1'" in cli(*command).error
+        assert cli(*command, "--missing", "y=-1").json["groups"] == run(table[9:], name).to_dict()["groups"]
