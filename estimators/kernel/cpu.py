@@ -29,7 +29,7 @@ class Term:
     continuous_z: bool = False
     continuous_y: bool = False
     fewest_rows: int = 2  # in a cell that counts
-    partial_z: bool = True  # a negative Z is unknown
+    partial_z: bool = False  # a negative Z is unknown
 
 
 def evaluate(x: np.ndarray, term: Term, gradient: bool, dense: bool) -> Form:

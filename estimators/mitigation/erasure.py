@@ -183,5 +183,5 @@ def known_rows(
     known = (levels >= 0) & (labels >= 0)
     found, levels = np.unique(levels[known], return_inverse=True)
     if len(found) < 2:
-        raise CfinvError("a probe needs rows at two known levels of Z or more")
+        raise CfinvError("a probe needs rows at two levels of Z or more, unknown ones aside")
     return rows[known], levels, labels[known]

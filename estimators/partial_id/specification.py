@@ -94,13 +94,10 @@ class Specification:
         if not rows[OBSERVATIONAL if study.observed else EXPERIMENTAL].are_counts:
             _check_joint(study)
 
-        groups, strata = (
-            _labels(cells, [variables[name] for name in names]) for names in (self.by, self.covariates)
-        )
-        if len(set(groups)) > MOST_GROUPS:
-            raise LimitError(
-                f"{option('by')} gives {len(set(groups)):,} subgroups, and the limit is {MOST_GROUPS}"
-            )
+        groups = _labels(cells, splitters[: len(self.by)])
+        strata = _labels(cells, splitters[len(self.by) :])
+        if (count := len(set(groups))) > MOST_GROUPS:
+            raise LimitError(f"{option('by')} gives {count:,} subgroups, and the limit is {MOST_GROUPS}")
         return study.regroup(dict(enumerate(strata))), {
             group: study.regroup({cell: label for cell, label in enumerate(strata) if groups[cell] == group})
             for group in dict.fromkeys(groups)

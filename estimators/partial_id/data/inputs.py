@@ -37,7 +37,6 @@ class CountedRows:
     counts: NDArray[Any]
     weights: NDArray[np.float64] | None = None
     columns: Sequence[str] = ()
-    categorical: Sequence[str] = ()  # the keys of ``levels`` whose doubtful values are declared to be levels
     left_out: float = 0  # units, for a value that the user marked as unknown
 
     @cached_property
@@ -87,13 +86,12 @@ def _from_table(data: Any, names: Sequence[str], count: str | None, weight: str 
         raise CfinvError("there are no units")
     found = {name: _levels(frame, name, is_label=name in names[-2:]) for name in names}
     weights = _amounts(frame, weight) if weight and columns.has(frame.columns, weight) else None
-    categorical = [name for name in names if columns.column(frame, name).dtype == "category"]
     if count and (columns.has(frame.columns, count) or not _repeats(frame)):
         counts, left_out = _counts(frame, count, found), columns.numbers(unknown, count, missing=0).sum()
     else:
         _refuse_counts(frame, found, weight)
         counts, left_out = np.ones(len(frame)), len(unknown)
-    return CountedRows(found, counts, weights, list(frame.columns), categorical, left_out)
+    return CountedRows(found, counts, weights, list(frame.columns), left_out)
 
 
 def _read_settled(data: Any, names: Sequence[str]) -> tuple[pd.DataFrame, list[str]]:
@@ -205,7 +203,7 @@ def shared_levels(tables: Sequence[CountedRows], name: str, is_label: bool) -> L
     cells = np.append(
         np.array(spelled, object).repeat(repeats), [old for each in found for old in each.merged]
     )
-    is_declared = any(name in table.categorical for table in tables)
+    is_declared = any(levels.is_declared for levels in found)
     shared = read_levels(pd.Categorical(cells) if is_declared else cells, found[0].column, is_label=is_label)
     if is_label and len(shared.names) == 1 and truths(shared.names):
         shared = replace(read_levels([*cells, "0", "1"], shared.column), merged=shared.merged)
