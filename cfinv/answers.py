@@ -145,8 +145,9 @@ def from_scores(table: pd.DataFrame, names: Sequence[str] | None, source: str) -
     return answers.at(0.5 * are_probabilities) if is_single else answers
 
 
-def from_labels(cells: pd.Series, names: Sequence[str] | None, source: str) -> Answers:
+def from_labels(table: pd.DataFrame, names: Sequence[str] | None, source: str) -> Answers:
     """A column of labels. With ``names``, each answer is one of them, or else a position among them."""
+    cells = table.iloc[:, 0]
     is_exact = names is not None or cells.name == 0  # a model's own spellings, and not typed ones
     found = read_levels(cells.astype("category") if is_exact else cells, source, is_label=True)
     numbers = found.numbers

@@ -140,7 +140,7 @@ def read_levels(values: Any, name: str, *, partial: bool = False, is_label: bool
     for cell, count in zip(cells, np.bincount(inverse.ravel() % len(cells)).tolist(), strict=False):
         uses[cell] += count
     groups = _grouped(uses, name, partial, is_declared, is_label)
-    names = tuple(_named(spellings[0]) for spellings in groups)
+    names = tuple(plain_name(spellings[0]) for spellings in groups)
     code_of = {spelling: code for code, spellings in enumerate(groups) for spelling in spellings}
     read = {cell: names[code_of[cell]] if cell in code_of else None for cell in uses if cell}
     is_written = array.dtype.kind not in "biuf"
@@ -153,12 +153,14 @@ def crossed(parts: Sequence[Levels]) -> Levels:
     """The combinations of several variables that occur. A row is unknown if any of its parts is."""
     if len(parts) == 1:
         return parts[0]
+    import pandas as pd
+
     known = np.all([part.known for part in parts], axis=0)
     codes = np.where(known, 0, -1)
     for part in parts:
-        joint = codes[known] * len(part.names) + part.codes[known]
-        _, first, codes[known] = np.unique(joint, return_index=True, return_inverse=True)
-    rows = np.flatnonzero(known)[first]
+        codes[known], seen = pd.factorize(codes[known] * len(part.names) + part.codes[known], sort=True)
+    rows = np.zeros(len(seen), int)
+    rows[codes[known]] = np.flatnonzero(known)
     names = tuple(" / ".join(part.names[part.codes[row]] for part in parts) for row in rows)
     return Levels(" / ".join(part.column for part in parts), codes, names)
 
@@ -184,7 +186,8 @@ def check_same_rows(**named: Any) -> None:
 def to_numpy(values: Any) -> np.ndarray:
     """Any array, list, Series or tensor as a numpy array. Torch is not imported to find out which."""
     if hasattr(values, "requires_grad"):
-        return (values.detach().double() if values.is_floating_point() else values).numpy(force=True)
+        values = values.detach().cpu()  # first, since some devices have no float64
+        return (values.double() if values.is_floating_point() else values).numpy()
     array = np.asarray(values)
     # numpy would spell a NaN in a list of names "nan".
     return np.asarray(values, dtype=object) if array.dtype.kind == "U" and array is not values else array
@@ -246,7 +249,9 @@ def _grouped(
         twins = next((pair for pair in combinations(cells, 2) if _may_differ(*pair)), None)
         if twins and not is_declared:
             raise _two_readings(name, *twins)
-        apart = [[cell for cell in cells if _named(cell) == own] for own in sorted(set(map(_named, cells)))]
+        apart = [
+            [cell for cell in cells if plain_name(cell) == own] for own in sorted(set(map(plain_name, cells)))
+        ]
         groups += apart if twins else [cells]
     return groups
 
@@ -299,7 +304,7 @@ def _is_merged(old: str, new: str | None, groups: list[list[str]], code_of: Mapp
     return new is None or (old != new and len(groups[code_of[old]]) > 1)
 
 
-def _named(spelling: str) -> str:
+def plain_name(spelling: str) -> str:
     """A whole number in its shortest form, unless it is written as a code may be, such as 007."""
     return key(spelling) if re.fullmatch(r"[+-]?(0|[1-9]\d*)(\.0*)?", spelling) else spelling
 

@@ -11,7 +11,7 @@ import pandas as pd
 from cfinv import columns
 from cfinv.answers import Answers, as_table, from_labels, from_scores
 from cfinv.errors import CfinvError, listed, option
-from cfinv.levels import Levels, key
+from cfinv.levels import Levels, key, plain_name
 from cfinv.progress import progress
 
 _NUMERAL = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?%?", re.IGNORECASE)
@@ -33,6 +33,7 @@ class Predictor:
     """
 
     rows_per_call = 256
+    competes: bool | None = None  # whether the highest score decides; if unknown, their sums tell
 
     def __init__(
         self,
@@ -55,15 +56,11 @@ class Predictor:
         self.labels = None if labels is None else tuple(map(str, labels))
         if self.labels is not None and len(set(map(key, self.labels))) < max(len(self.labels), 1):
             raise CfinvError(f"the labels {listed(self.labels)} are not distinct")
-        self.classes = self.labels
-        """The names of the outputs, where they are known before any call."""
-        self.competes: bool | None = None
-        """Whether the highest score decides, where that is known. Otherwise their sums tell."""
-        own: Any = getattr(source, "classes_", None)
-        if self.is_estimator and np.ndim(own) == 1:
-            self.classes = self.labels or tuple(
-                key(name) if isinstance(name, float) else str(name) for name in own
-            )
+        own: Any = getattr(source, "classes_", None) if self.is_estimator else None
+        self._fitted = pd.Index(own) if np.ndim(own) == 1 else None
+        self.classes = self.labels or (
+            None if self._fitted is None else tuple(map(plain_name, map(str, own)))
+        )
 
     def answer(self, inputs: Any, *, y: Levels | None = None, any_scale: bool = False) -> Answers:
         """The checked answers.
@@ -77,38 +74,27 @@ class Predictor:
         Returns:
             An answer for each row. Only a column may lack one.
         """
-        if self.columns:
-            return self._asked(self._read(self._stored(inputs), y, in_table=True), any_scale)
-        call = (
-            self._call
-            if not self.is_estimator
-            else getattr(self.source, "predict_proba", self.source.predict)
-        )
-        table = self._table(call, inputs)
-        if (wrong := table.isna().any(axis=1) | table.isin([np.inf, -np.inf]).any(axis=1)).any():
-            raise CfinvError(
-                f"{self.name} returned NaN, None or infinity, which is not a probability or a label, for "
-                f"{wrong.sum():,} of {len(wrong):,} rows; the first is row {wrong.argmax()}"
-            )
-        if not hasattr(self.source, "classes_") or not self.is_estimator:
-            answers = self._read(table, y, isinstance(inputs, pd.DataFrame))
-            if answers.decisions[row := answers.decisions.argmin()] < 0:
-                raise CfinvError(
-                    f"{self.name} returned {table.iloc[row, 0]!r} for row {row}, which is no label"
-                )
-            return self._asked(answers, any_scale)
-        # A tuned threshold or a calibration makes a model decide otherwise than its probabilities.
-        has_scores = hasattr(self.source, "predict_proba")
-        decided = (self._table(self.source.predict, inputs) if has_scores else table).iloc[:, 0]
-        decisions = pd.Index(self.source.classes_).get_indexer(decided)
-        if not has_scores:
-            table = as_table(np.eye(len(self.source.classes_))[decisions], self.name)
-        answers = replace(from_scores(table, self.classes, self.name), decisions=decisions)
-        return self._asked(answers if has_scores else replace(answers, kind="labels"), any_scale)
+        if self._fitted is not None:
+            return self._asked(self._estimated(inputs, self._fitted), any_scale)
+        table = self._stored(inputs) if self.columns else self._table(self._call, inputs)
+        is_labels = table.shape[1] == 1 and self._are_labels(table, y, isinstance(inputs, pd.DataFrame))
+        source = str(self.columns[0]) if self.columns else self.name
+        answers = (from_labels if is_labels else from_scores)(table, self.classes, source)
+        if not self.columns and answers.decisions[row := answers.decisions.argmin()] < 0:
+            raise CfinvError(f"{self.name} returned {table.iloc[row, 0]!r} for row {row}, which is no label")
+        return self._asked(answers, any_scale)
+
+    def _estimated(self, inputs: Any, fitted: pd.Index) -> Answers:
+        """A tuned threshold makes a model decide otherwise than its probabilities, so both are asked for."""
+        decisions = fitted.get_indexer(self._table(self.source.predict, inputs).iloc[:, 0])
+        if not hasattr(self.source, "predict_proba"):
+            return Answers(self.classes or (), np.eye(len(fitted))[decisions], decisions, "labels")
+        table = self._table(self.source.predict_proba, inputs)
+        return replace(from_scores(table, self.classes, self.name), decisions=decisions)
 
     def _call(self, inputs: Any) -> Any:
         if not isinstance(self.source, Mapping):
-            return self.source(inputs)
+            return (self.source.predict if self.is_estimator else self.source)(inputs)
         if absent := [each for each in inputs if each not in self.source]:
             raise CfinvError(f"the mapping has no answer for {absent[0]!r:.60}")
         return [self.source[each] for each in inputs]
@@ -121,7 +107,17 @@ class Predictor:
 
     def _table(self, call: Callable[[Any], Any], inputs: Any) -> pd.DataFrame:
         if isinstance(inputs, pd.DataFrame):
-            return self._in_order(call, self._features(inputs) if self.is_estimator else inputs)
+            table = self._in_order(call, self._features(inputs) if self.is_estimator else inputs)
+        else:
+            table = self._batched(call, inputs)
+        if (wrong := (table.isna() | table.isin([np.inf, -np.inf])).any(axis=1)).any():
+            raise CfinvError(
+                f"{self.name} returned NaN, None or infinity, which is not a probability or a label, for "
+                f"{wrong.sum():,} of {len(wrong):,} rows; the first is row {wrong.argmax()}"
+            )
+        return table
+
+    def _batched(self, call: Callable[[Any], Any], inputs: Sequence[Any]) -> pd.DataFrame:
         distinct = sorted(dict.fromkeys(inputs), key=lambda each: len(str(each)))
         parts = []
         for start in progress(range(0, len(distinct), self.rows_per_call), "scoring", unit="batch"):
@@ -139,23 +135,28 @@ class Predictor:
             raise CfinvError(
                 f"{self.name} must return one answer for each of {len(inputs):,} rows, not {len(table):,}"
             )
-        counted = pd.RangeIndex(len(inputs))
-        wanted = inputs.index if isinstance(inputs, pd.DataFrame) else counted
+        counted, is_table = pd.RangeIndex(len(inputs)), isinstance(inputs, pd.DataFrame)
+        wanted = inputs.index if is_table else counted
         if not hasattr(given, "iloc") or given.index.equals(wanted):
             return table
         order = given.index.get_indexer(wanted) if given.index.is_unique else np.full(len(wanted), -1)
-        is_reordered = order.min() >= 0 and wanted.is_unique
-        if is_reordered and not given.index.equals(counted):
-            return table.iloc[order]
-        if is_reordered:  # 0, 1, 2 may be fresh positions or the table's own index, sorted
-            again = as_table(call(inputs.sort_index()), self.name)
-            if np.isclose(_coded(again.iloc[order], table), _coded(table, table), atol=1e-4).all():
-                return table
-        elif wanted is counted or given.index.equals(counted):
+        is_reordered, is_fresh = order.min() >= 0 and wanted.is_unique, given.index.equals(counted)
+        if not is_reordered and (is_fresh or not is_table):
             return table
+        if is_reordered and is_table:
+            if not is_fresh:
+                return table.iloc[order]
+            # 0, 1, 2 may be fresh positions or the table's own index, sorted. A sorted table tells which.
+            again = as_table(call(inputs.sort_index()), self.name).iloc[order].to_numpy()
+            if (
+                np.allclose(again, table, atol=1e-4)
+                if again.dtype.kind == "f"
+                else np.array_equal(again, table)
+            ):
+                return table
         raise CfinvError(
-            f"the index of {self.name}'s answers is not the table's, so their rows are in doubt; "
-            "return them with the table's index, or as an array in the table's order"
+            f"the index of {self.name}'s answers leaves their rows in doubt; return an array, in the order "
+            "of the inputs"
         )
 
     def _features(self, frame: pd.DataFrame) -> pd.DataFrame:
@@ -165,13 +166,6 @@ class Predictor:
                 "otherwise pass a function such as lambda table: model.predict_proba(table[names])"
             )
         return frame[[columns.find(frame.columns, name) for name in self.source.feature_names_in_]]
-
-    def _read(self, table: pd.DataFrame, y: Levels | None, in_table: bool) -> Answers:
-        if table.shape[1] == 1 and self._are_labels(table, y, in_table):
-            return from_labels(
-                table.iloc[:, 0], self.classes, str(self.columns[0]) if self.columns else self.name
-            )
-        return from_scores(table, self.classes, self.name)
 
     def _are_labels(self, table: pd.DataFrame, y: Levels | None, in_table: bool) -> bool:
         cells = table.iloc[:, 0]
@@ -193,11 +187,9 @@ class Predictor:
     def _asked(self, answers: Answers, any_scale: bool) -> Answers:
         """The answers to the question that ``label`` and ``threshold`` put."""
         if answers.kind == "scores" and not any_scale and (self.threshold or not self.competes):
-            far = answers.scores.flat[np.abs(answers.scores - 0.5).argmax()]
-            far = (
-                answers.scores[np.abs(answers.scores[:, -1] - 0.5).argmax(), -1] if answers.is_single else far
-            )
-            raise CfinvError(f"{self.name} returned {far:.4g}, which is not a probability")
+            given = answers.scores[:, answers.is_single :]
+            farthest = given.flat[abs(given - 0.5).argmax()]
+            raise CfinvError(f"{self.name} returned {farthest:.4g}, which is not a probability")
         is_independent = answers.kind == "probabilities" and (
             self.competes is False or not answers.sum_to_one
         )
@@ -215,10 +207,3 @@ class Predictor:
         elif len(answers.classes) > 2:
             raise CfinvError(f"a threshold needs {option('label')}, from: {listed(answers.classes, 40)}")
         return answers.at(self.threshold or 0.5) if self.threshold or is_independent else answers
-
-
-def _coded(table: pd.DataFrame, like: pd.DataFrame) -> np.ndarray:
-    """Answers as numbers, with labels numbered as in ``like``."""
-    if all(kind.kind in "biuf" for kind in table.dtypes):
-        return table.to_numpy(float)
-    return pd.Index(like.iloc[:, 0].unique()).get_indexer(table.iloc[:, 0])

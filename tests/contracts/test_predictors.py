@@ -85,7 +85,7 @@ FORMS = {
     "tensor": lambda p: torch.tensor(p, dtype=torch.float16),
     "one probability": lambda p: p[:, 1],
     "a column": lambda p: p[:, 1:],
-    "a reordered series": lambda p: pd.Series(p[:, 1]).sort_values(),
+    "a series": lambda p: pd.Series(p[:, 1], index=p[:, 0]),
     "a frame": lambda p: pd.DataFrame(p, columns=LABELS)[LABELS[::-1]],
     "mappings": lambda p: [{"positive": b, "negative": a} for a, b in p],
     "names": lambda p: LABELS[p.argmax(1)],

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import binomtest
 
@@ -132,6 +133,7 @@ def test_a_label_of_three_asks_only_whether_it_is_the_likeliest():
         (lambda texts: [np.nan] * len(texts), ["he"], {}, "not a probability"),
         (lambda texts: [0.5], ["he"], {}, "one answer for each"),
         (lambda texts: [{"label": "a"}] * len(texts), ["he"], {}, "probabilities or labels"),
+        (lambda texts: pd.Series([0.1, 0.9])[::-1], ["he"], {"perturbation": "gender"}, "in doubt"),
         (3, ["he"], {}, "not int"),
     ],
 )
