@@ -23,11 +23,12 @@ from .tables import features_table as features_table
 from .tables import stress_table as stress_table
 from .tables import text_predictor as text_predictor
 from .training.hf_trainer import PenalisedTrainer as PenalisedTrainer
+from .training.methods import Examples as Examples
 from .training.methods import TextMethod as TextMethod
-from .training.own_data import train as train
 from .training.recipe import PRESETS as PRESETS
 from .training.recipe import Recipe as Recipe
 from .training.result import TextSweep as TextSweep
 from .training.sweeping import text_sweep as text_sweep
 from .training.task import Split as Split
 from .training.task import Task as Task
+from .training.train import train as train

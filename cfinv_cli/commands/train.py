@@ -5,7 +5,7 @@ import typer
 
 from cfinv_cli.commands import _training_options as shared
 from cfinv_cli.commands._training_options import about_data, about_training
-from cfinv_cli.options import Json, Report, StructureOption
+from cfinv_cli.options import Categorical, Json, Missing, Report, StructureOption, table_file
 from cfinv_cli.output import emit
 
 
@@ -15,22 +15,19 @@ def train(
     y: Annotated[str, about_data("The label. Its values become the model's label names.", "--y")],
     structure: StructureOption,
     out: shared.Out,
-    z: Annotated[
-        str | None, about_data("What the model must not lean on; may be empty on some rows.", "--z")
-    ] = None,
+    z: Annotated[str | None, about_data("What the model must not lean on; it may be empty.", "--z")] = None,
     z_words: Annotated[
-        str | None,
-        about_data("Z is whether one of these is in the text, or in the column --z.", metavar="A,B"),
+        str | None, about_data("Z is whether one of these is in the text, or in --z.", metavar="A,B")
     ] = None,
     text_pair: Annotated[str | None, about_data("The second text of a pair.")] = None,
     counterfactual: Annotated[str | None, about_data("The text with Z changed, to report flips.")] = None,
     counterfactual_pair: Annotated[str | None, about_data("The second text with Z changed.")] = None,
     split: Annotated[str | None, about_data("Holds train, validation or test; by default 70/15/15.")] = None,
+    missing: Missing = None,
+    categorical: Categorical = None,
     model: shared.Model = None,
     preset: shared.Preset = None,
-    methods: Annotated[
-        str | None, about_training("By default, what suits the structure.", metavar="A,B")
-    ] = None,
+    methods: Annotated[str | None, about_training("By default, the structure's own.", metavar="A,B")] = None,
     strengths: shared.Strengths = None,
     seeds: Annotated[int | None, about_training("Runs of each setting; two or more give intervals.")] = None,
     rule: shared.Rule = None,
@@ -53,15 +50,13 @@ def train(
     Trains with and without the penalty, chooses a strength on validation data, compares the models on test
     data, and writes the chosen one to DIR/model, where transformers.pipeline loads it.
     """
-    arguments = shared.python_arguments(locals())
+    arguments = shared.python_arguments(locals(), "data", "missing", "categorical")
 
-    from textexp.training.own_data import train as run
+    import textexp
 
-    result = run(**arguments)
+    result = textexp.train(table_file(data, missing, categorical), **arguments)
 
-    from textexp.training.loop.processes import (
-        is_first,  # it loads torch, which a wrong column need not wait for
-    )
+    from textexp.training.loop.processes import is_first  # loads torch, which bad input need not wait for
 
     if is_first():
         emit(result, as_json, report, graph=structure)

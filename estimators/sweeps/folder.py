@@ -10,7 +10,7 @@ import shutil
 import uuid
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self
@@ -110,6 +110,12 @@ class RunFolder:
                 write_table(pd.json_normalize(table.to_dict("records")), path)
         paths = {name: value.name for name, value in vars(result).items() if isinstance(value, Path)}
         self.add_json("result.json", result.to_dict() | paths)
+
+    def stored_result(self) -> dict[str, Any]:
+        """The result of a finished folder, or nothing."""
+        with suppress(OSError, ValueError, TypeError):
+            return dict(json.loads((self.path / "result.json").read_bytes()))
+        return {}
 
     def export(self, run: Run) -> Path:
         """Copy the model of ``run`` to ``model``, unless there is one."""

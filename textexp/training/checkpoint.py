@@ -1,20 +1,22 @@
-"""The model that every run of a sweep starts from."""
+"""The initial checkpoint: the model that every run of a sweep starts from."""
 
 import copy
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
 
+from cfinv.alignment import best_fit
+from cfinv.answers import Answers
 from cfinv.errors import CfinvError
+from cfinv.levels import Levels
 from textexp.backends.models import TextModel, load_parts, position_limit
 from textexp.training.recipe import Recipe
 from textexp.training.task import Split
 
-_CLASSIFIER = "AutoModelForSequenceClassification"
 _ROWS_TO_MATCH_LABELS = 1000
 
 
@@ -29,20 +31,9 @@ class Checkpoint:
     @classmethod
     def load(cls, recipe: Recipe, labels: Sequence[str], train: Split) -> Self:
         """A fine-tuned classifier keeps its head, with its outputs put in the task's order."""
-        names = {
-            "id2label": dict(enumerate(labels)),
-            "label2id": {name: code for code, name in enumerate(labels)},
-        }
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
-            given, tokenizer, missing = load_parts(recipe.model, _CLASSIFIER)
-            model, _, untrained = load_parts(
-                recipe.model,
-                _CLASSIFIER,
-                **names,
-                problem_type="single_label_classification",
-                ignore_mismatched_sizes=True,
-            )
+            model, tokenizer, untrained = load_parts(recipe.model, "AutoModelForSequenceClassification")
         prefix = f"{model.base_model_prefix}."
         if lacking := [name for name in untrained if name.startswith(prefix) and "pooler" not in name]:
             raise CfinvError(f"{recipe.model} has no usable weights for {lacking[0]}")
@@ -51,21 +42,20 @@ class Checkpoint:
         is_default = recipe.max_length == Recipe.max_length  # which must suit a model with fewer positions
         max_length = min(recipe.max_length, position_limit(model)) if is_default else recipe.max_length
         start = TextModel(model, tokenizer, max_length)
-        if missing:
-            return cls(start, untrained)
-        tuned = TextModel(given, tokenizer, max_length)
-        order = _matching_outputs(tuned, labels, train)
-        if order is None:
-            counts = f"{len(tuned.labels)} outputs for {len(labels)} labels"
-            return cls(
-                start, untrained, f"The starting model has {counts}, so its last linear map is trained anew."
-            )
-        old, new = tuned.network.last_linear(), start.network.last_linear()
-        new.load_state_dict({name: values[order] for name, values in old.state_dict().items()})
-        pairs = ", ".join(
-            f"{tuned.labels[output]} as {name}" for output, name in zip(order, labels, strict=True)
-        )
-        return cls(start, (), f"The starting model keeps its head, and reads {pairs}.")
+        order = None if untrained else _best_fit(start, labels, train)
+        note = None
+        if order is not None:
+            pairs = ", ".join(f"{start.labels[at]} as {name}" for at, name in zip(order, labels, strict=True))
+            note = f"The starting model keeps its head, and reads {pairs}."
+        elif not untrained:
+            counts = f"{len(start.labels)} outputs for {len(labels)} labels"
+            note = f"The starting model has {counts}, so its last linear map is trained anew."
+        if order is not None or len(start.labels) != len(labels):
+            untrained += _refit_head(start, len(labels), order)
+        model.num_labels, model.config.problem_type = len(labels), "single_label_classification"
+        model.config.id2label = dict(enumerate(labels))
+        model.config.label2id = {name: code for code, name in enumerate(labels)}
+        return cls(start, untrained, note)
 
     def copy(self, seed: int, device: torch.device) -> TextModel:
         model = copy.deepcopy(self.model.model)
@@ -84,16 +74,18 @@ class Checkpoint:
         return digest.hexdigest()
 
 
-def _matching_outputs(tuned: TextModel, labels: Sequence[str], train: Split) -> Any:
-    """The output of ``tuned`` for each label: by name, or else as best fits the training rows."""
-    from scipy.optimize import linear_sum_assignment
-
-    by_name = {name.casefold(): output for output, name in enumerate(tuned.labels)}
-    if all(name.casefold() in by_name for name in labels):
-        return [by_name[name.casefold()] for name in labels]
-    if len(tuned.labels) != len(labels):
-        return None
+def _best_fit(tuned: TextModel, labels: Sequence[str], train: Split) -> list[int] | None:
     rows = np.random.default_rng(0).permutation(len(train.y))[:_ROWS_TO_MATCH_LABELS]
-    fit = np.zeros((len(labels),) * 2)
-    np.add.at(fit, train.y[rows], tuned.log_probabilities([train.texts[row] for row in rows]))
-    return linear_sum_assignment(fit, maximize=True)[1].tolist()
+    scores = tuned.probabilities([train.texts[row] for row in rows])
+    answers = Answers(tuned.labels, scores, scores.argmax(1), "probabilities")
+    return best_fit(answers, y=Levels("y", train.y[rows], tuple(labels)))
+
+
+def _refit_head(start: TextModel, labels: int, order: list[int] | None) -> list[str]:
+    """Keeps the outputs ``order`` of the last linear map; or blanks it, and names its weights."""
+    head = start.network.last_linear()
+    head.out_features = labels
+    for values in head.parameters():
+        values.data = values.data[order] if order else values.new_zeros(labels, *values.shape[1:])
+    prefix = next(name for name, module in start.model.named_modules() if module is head)
+    return [] if order else [name for name, _ in head.named_parameters(prefix)]

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from cfinv import columns
-from cfinv.errors import CfinvError, LimitError
+from cfinv.errors import CfinvError, LimitError, listed, option
 from cfinv.io.tables import read_table
+from cfinv.levels import Levels, fold, refuse_placeholder
 from cfinv.structure import Structure
 from estimators.cells import comparable, labels_compared
 from estimators.sweeps.metrics import ROWS_FOR_POWER, has_power
 from textexp.corpora.splits import PARTS, fingerprints, split
-from textexp.texts import Text
+from textexp.texts import Text, table_counterfactuals, table_texts
 from textexp.training.task import Split, Task
 from textexp.words import phrase_pattern
 
@@ -24,7 +25,6 @@ _SHARES = (0.7, 0.15, 0.15)
 _MOST_DRAWS = 50
 _FEWEST_HELD_OUT = 4
 _ROWS_PER_LEVEL = 4
-_LEVELS_SHOWN = 8
 _PART_NAMES = {"train": "train", "training": "train", "test": "test"} | dict.fromkeys(
     ("validation", "valid", "val", "dev"), "validation"
 )
@@ -48,32 +48,26 @@ def read_task(data: Any, names: Columns, structure: Structure | str) -> tuple[Ta
     """The task, and notes on how the rows were used. Without a split column, equal texts stay together."""
     structure = Structure(structure)
     if names.z is None and names.z_words is None:
-        raise CfinvError("say what Z is: a column (--z), or words whose presence it marks (--z-words)")
-    if names.counterfactual_pair and not names.text_pair:
-        raise CfinvError("--counterfactual-pair edits the second text of a pair, so it needs --text-pair")
+        raise CfinvError(f"say what Z is: a column ({option('z')}), or its words ({option('z_words')})")
     given = [name for role, name in vars(names).items() if role != "z_words"]
     frame = read_table(data, list(dict.fromkeys(filter(None, given))))
-    roles = [
-        columns.column(frame, name).name
-        for name in (names.text, names.text_pair, names.y, None if names.z_words else names.z)
-        if name
-    ]
+    distinct = (names.text, names.text_pair, names.y, None if names.z_words else names.z)
+    roles = [columns.column(frame, name).name for name in distinct if name]
     if len(set(roles)) < len(roles):
         raise CfinvError(f"the text, Y and Z must be different columns, not {', '.join(map(repr, roles))}")
 
-    has_label = columns.levels(frame, names.y, allow_missing=True).codes >= 0
-    has_text = np.array([bool(text) for text in columns.texts(frame, names.text, missing="")], dtype=bool)
-    rows = np.flatnonzero(has_label & has_text)
+    labels = columns.levels(frame, names.y, allow_missing=True, is_label=True)
+    if columns.column(frame, names.y).dtype != "category":
+        refuse_placeholder(labels)
+    rows = np.flatnonzero(labels.known & table_texts(frame, names.text, names.text_pair)[1])
     if not len(rows):
         raise CfinvError(f"no row has both a text in {names.text!r} and a label in {names.y!r}")
     dropped, frame = len(frame) - len(rows), frame.iloc[rows]
-    halves = [columns.texts(frame, name, missing="") for name in (names.text, names.text_pair) if name]
-    y = columns.levels(frame, names.y)
-    z = _attribute(frame, names, halves)
+    texts = table_texts(frame, names.text, names.text_pair)[0]
+    y, z = columns.levels(frame, names.y, is_label=True), _attribute(frame, names, texts)
     _check_levels(y, z)
 
-    texts = _joined(halves)
-    edits = _counterfactuals(frame, names, halves)
+    edits = table_counterfactuals(frame, texts, names.counterfactual, names.counterfactual_pair)
     keys = _split_keys(texts, edits)
     if names.split is None:
         parts = _drawn_parts(keys, y.codes * (structure.signature == "conditional"), z.codes)
@@ -83,36 +77,29 @@ def read_task(data: Any, names: Columns, structure: Structure | str) -> tuple[Ta
     for part in PARTS:
         own = np.flatnonzero(parts == part).tolist()
         if len(own) < _FEWEST_HELD_OUT:
-            raise CfinvError(
-                f"too few rows: {part} gets only {len(own)} of {len(rows)} ({len(set(keys))} distinct texts)"
-            )
-        counterfactuals = None if edits is None else [edits[row] for row in own]
-        splits.append(
-            Split([texts[row] for row in own], y.codes[own], z.codes[own], counterfactuals, rows[own], True)
-        )
+            found = f"only {len(own)} of {len(rows)} ({len(set(keys))} distinct texts)"
+            raise CfinvError(f"too few rows: {part} gets {found}")
+        chosen, edited = [texts[row] for row in own], edits and [edits[row] for row in own]
+        splits.append(Split(chosen, y.codes[own], z.codes[own], edited, rows[own], partial_z=True))
     train, validation, test = splits
     task = Task(y.names, structure, train, validation, test)
-    uncompared = (
-        len(y.names) - labels_compared(y=train.y, z=train.z) if structure.signature == "conditional" else 0
-    )
-    if uncompared == len(y.names):
+    compared = labels_compared(y=train.y, z=train.z) if structure.signature == "conditional" else len(y.names)
+    if not compared:
         raise CfinvError(
             f"the label decides {z.column} in the {(train.z >= 0).sum():,} training rows that have it (but "
             "for single rows), so nothing can tell the two apart"
         )
-    warnings = _validation_notes(validation, structure, z.column)
-
     hashes = fingerprints(keys)
+    repeats = np.isin(hashes[parts != "train"], hashes[parts == "train"]).sum()
     counts = {
         "Rows left out for lack of a text or a label": dropped,
-        "Rows without Z, which count in the task's loss alone": int((z.codes < 0).sum()),
-        "Labels that the penalty skips, for lack of training rows at two levels of Z": uncompared,
-        "Held-out rows that repeat a training text or its counterfactual": int(
-            np.isin(hashes[parts != "train"], hashes[parts == "train"]).sum()
-        ),
+        "Rows without Z, which count in the task's loss alone": (~z.known).sum(),
+        "Labels that the penalty skips, for lack of training rows at two Z levels": len(y.names) - compared,
+        "Held-out rows that repeat a training text or its counterfactual": repeats,
     }
     sizes = ", ".join(f"{len(rows.y):,} {part}" for part, rows in task.splits().items())
-    notes = [f"Rows: {sizes}. Labels: {_rarest(y)}. Z: {_rarest(z)}.", *warnings]
+    notes = [f"Rows: {sizes}. Labels: {_rarest(y)}. Z: {_rarest(z)}.", *labels.notes, *z.notes]
+    notes += _validation_notes(validation, structure, z.column)
     return task, notes + [f"{remark}: {count:,}." for remark, count in counts.items() if count]
 
 
@@ -134,59 +121,33 @@ def _split_keys(texts: Sequence[Text], edits: Sequence[Text] | None) -> list[str
     return [first[family] for family in families]
 
 
-def _rarest(levels: columns.Levels) -> str:
+def _rarest(levels: Levels) -> str:
     """The levels with their counts, rarest first, which is where a misspelt one shows."""
-    counts = np.bincount(levels.codes[levels.codes >= 0])
-    shown = [
-        f"{levels.names[code]} ({counts[code]:,})"
-        for code in np.argsort(counts, kind="stable")[:_LEVELS_SHOWN]
-    ]
-    return ", ".join(shown) + (f" and {len(counts) - len(shown):,} more" if len(counts) > len(shown) else "")
+    counts = np.bincount(levels.codes[levels.known])
+    return listed(f"{levels.names[code]} ({counts[code]:,})" for code in np.argsort(counts, kind="stable"))
 
 
-def _joined(halves: list[list[str]]) -> Sequence[Text]:
-    return halves[0] if len(halves) == 1 else list(zip(halves[0], halves[1], strict=True))
-
-
-def _counterfactuals(frame: pd.DataFrame, names: Columns, halves: list[list[str]]) -> Sequence[Text] | None:
-    """An empty cell leaves its text as it is."""
-    if not (names.counterfactual or names.counterfactual_pair):
-        return None
-    edited = []
-    for name, half in zip((names.counterfactual, names.counterfactual_pair), halves, strict=False):
-        edits = columns.texts(frame, name, missing="") if name else half
-        edited.append([edit or text for edit, text in zip(edits, half, strict=True)])
-    return _joined(edited)
-
-
-def _attribute(frame: pd.DataFrame, names: Columns, halves: list[list[str]]) -> columns.Levels:
+def _attribute(frame: pd.DataFrame, names: Columns, texts: Sequence[Text]) -> Levels:
     if names.z_words is None:
         return columns.levels(frame, names.z, allow_missing=True)
     pattern = phrase_pattern([names.z_words] if isinstance(names.z_words, str) else names.z_words)
-    searched = halves if names.z is None else [columns.texts(frame, names.z, missing="")]
-    found = np.array([any(map(pattern.search, row)) for row in zip(*searched, strict=True)], dtype=np.int64)
+    searched = texts if names.z is None else columns.texts(frame, names.z, missing="")
+    halves = ([text] if isinstance(text, str) else text for text in searched)
+    found = np.array([any(map(pattern.search, row)) for row in halves], dtype=np.int64)
     if found.all() or not found.any():
-        raise CfinvError(
-            f"{'every' if found.any() else 'no'} row has one of the words for Z, so Z never varies"
-        )
-    return columns.Levels("Z", found, ("absent", "present"))
+        raise CfinvError(f"{'every' if found.any() else 'no'} row has one of the words, so Z never varies")
+    return Levels("Z", found, ("absent", "present"))
 
 
-def _check_levels(y: columns.Levels, z: columns.Levels) -> None:
+def _check_levels(y: Levels, z: Levels) -> None:
     for levels in (y, z):
-        count, known = len(levels.names), int((levels.codes >= 0).sum())
+        name, count, known = levels.column, len(levels.names), levels.known.sum()
         if count < 2:
-            raise CfinvError(
-                f"column {levels.column!r} must take two values or more, and has {list(levels.names)}"
-            )
+            raise CfinvError(f"column {name!r} must take two values or more, and has {list(levels.names)}")
         if count > 2 and count * _ROWS_PER_LEVEL > known:
-            raise CfinvError(
-                f"{levels.column!r} has {count:,} values in {known:,} rows; group them into fewer classes"
-            )
-    if len(y.names) * len(z.names) > MOST_CELLS:
-        raise LimitError(
-            f"{len(y.names):,} labels times {len(z.names):,} levels of Z is more than {MOST_CELLS:,} cells"
-        )
+            raise CfinvError(f"{name!r} has {count:,} values in {known} rows; group them into fewer classes")
+    if (cells := len(y.names) * len(z.names)) > MOST_CELLS:
+        raise LimitError(f"the labels and the levels of Z make {cells:,} cells; the limit is {MOST_CELLS:,}")
 
 
 def _validation_notes(rows: Split, structure: Structure, name: str) -> list[str]:
@@ -195,14 +156,14 @@ def _validation_notes(rows: Split, structure: Structure, name: str) -> list[str]
     if not comparable(structure.signature, y=rows.y, z=rows.z):
         raise CfinvError(
             f"the {len(rows.y):,} validation rows lack two rows at each of two levels of {name}{where}, so "
-            "no model could be chosen; add rows, or give validation more of them with --split"
+            f"no model could be chosen; add rows, or give validation more of them with {option('split')}"
         )
     if has_power(structure, y=rows.y, z=rows.z):
         return []
     return [
         f"Validation lacks {ROWS_FOR_POWER} rows at each of two levels of {name}{where}, so a model that "
         "leans on Z can pass the signature test. That rule then prefers any penalised model to the "
-        "unpenalised one. Add rows, or enlarge validation with --split."
+        f"unpenalised one. Add rows, or enlarge validation with {option('split')}."
     ]
 
 
@@ -210,15 +171,13 @@ def _drawn_parts(keys: Sequence[str], strata: np.ndarray, z: np.ndarray) -> np.n
     """The first split in which training and validation can compare levels of Z; a small file's may not."""
     for seed in range(_MOST_DRAWS if labels_compared(y=strata, z=z, rows=4) else 1):
         parts = split(keys, _SHARES, seed)
-        if all(
-            labels_compared(y=strata[parts == part], z=z[parts == part]) for part in ("train", "validation")
-        ):
+        if all(labels_compared(y=strata[parts == part], z=z[parts == part]) for part in PARTS[:2]):
             break
     return parts
 
 
 def _given_parts(frame: pd.DataFrame, name: str) -> np.ndarray:
-    parts = np.array([_PART_NAMES.get(columns.fold(cell), "") for cell in columns.texts(frame, name)])
+    parts = np.array([_PART_NAMES.get(fold(cell), "") for cell in columns.texts(frame, name)])
     if (parts == "").any():
         raise columns.cell_error(frame, name, parts == "", "train, validation or test is needed")
     return parts

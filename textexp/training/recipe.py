@@ -6,21 +6,26 @@ from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
-from cfinv.errors import CfinvError, unknown
+from cfinv.errors import CfinvError, option, unknown
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """The defaults are the preset "quick".
+    """A training configuration for fine-tuning. The defaults are the preset "quick".
 
-    ``learning_rate``  by default 5e-4 x (128 / hidden size)^1.5 for AdamW, which is 3.4e-5 for BERT-base
-    ``schedule``       "linear" rises for the first tenth of the steps and then falls to 0
-    ``epochs``         with ``patience``, the most that are run
-    ``patience``       stop after this many epochs without a lower validation risk, and keep the best epoch
-    ``weight_decay``   acts on the matrices other than the word embeddings
-    ``max_norm``       the gradient is clipped to this length
-    ``rows_per_cell``  the fewest rows of each (y, z) cell in a batch, weighted back; 0 is a plain shuffle
-    ``precision``      of training; by default bfloat16 on a TPU or a GPU that has it. Scoring is in float32.
+    Attributes:
+        model: The initial checkpoint: a hub name or a folder.
+        optimizer: "adamw" or "sgd".
+        learning_rate: By default 5e-4 x (128 / hidden size)^1.5 for AdamW, which is 3.4e-5 for BERT-base.
+        schedule: "constant"; or "linear", which rises for the first tenth of the steps and then falls to 0.
+        batch_size: The rows of each step, all of which the penalty compares.
+        epochs: Passes over the training rows; with ``patience``, the most that are run.
+        patience: Stop after this many epochs without a lower validation risk, and keep the best epoch.
+        max_length: The tokens kept of each text.
+        weight_decay: It acts on the matrices other than the word embeddings.
+        max_norm: The gradient is clipped to this length.
+        rows_per_cell: The fewest rows of each (y, z) cell in a batch, weighted back; 0 is a plain shuffle.
+        precision: That of training; by default bfloat16 on a TPU or a GPU that has it. Scoring is in float32.
     """
 
     model: str = "google/bert_uncased_L-2_H-128_A-2"
@@ -43,18 +48,16 @@ class Recipe:
                 raise unknown(name, getattr(self, name), filter(None, choices))
         for name, least in _COUNTS.items():
             value = getattr(self, name)
-            if not (isinstance(value, Integral) and int(value) >= least) and (name, value) != (
-                "patience",
-                None,
-            ):
-                raise CfinvError(f"{name} must be a whole number, {least} or more, not {value!r}")
+            is_count = isinstance(value, Integral) and int(value) >= least
+            if not is_count and (name, value) != ("patience", None):
+                raise CfinvError(f"{option(name)} must be a whole number, {least} or more, not {value!r}")
         for name in ("learning_rate", "max_norm"):
             if getattr(self, name) is not None and not 0 < getattr(self, name) < math.inf:
-                raise CfinvError(f"{name} must be a positive number, not {getattr(self, name)!r}")
+                raise CfinvError(f"{option(name)} must be a positive number, not {getattr(self, name)!r}")
         if not 0 <= self.weight_decay < math.inf:
             raise CfinvError(f"weight_decay must be 0 or more, not {self.weight_decay!r}")
         if self.rows_per_cell == 1:
-            raise CfinvError("rows_per_cell must be 0, or 2 or more: a penalty skips a cell of one row")
+            raise CfinvError(f"{option('rows_per_cell')} cannot be 1: a penalty skips a cell of one row")
         if self.optimizer == "sgd" and self.learning_rate is None:
             raise CfinvError("the optimizer 'sgd' needs a learning_rate")
 
@@ -62,13 +65,19 @@ class Recipe:
         return self.learning_rate or 5e-4 * (128 / max(hidden_size, 128)) ** 1.5
 
     def rate_factor(self, step: int, steps: int) -> float:
-        """The share of the learning rate that step ``step`` of ``steps``, counted from 0, uses."""
+        """The schedule.
+
+        Args:
+            step: A step, counted from 0.
+            steps: How many there are.
+
+        Returns:
+            The share of the learning rate that the step uses.
+        """
+        if self.schedule == "constant":
+            return 1.0
         rising = math.ceil(steps / 10)
-        return (
-            1.0
-            if self.schedule == "constant"
-            else min((step + 1) / rising, (steps - step) / (steps - rising + 1))
-        )
+        return min((step + 1) / rising, (steps - step) / (steps - rising + 1))
 
 
 _CHOICES = {

@@ -85,6 +85,8 @@ def text_sweep(
     recipe = dataclasses.replace(recipe, max_length=start.model.max_length)
     fitter = Fitter(start, recipe, planned.methods, task.train, task.validation, task.scored_texts())
     shown = {"title": title, "notes": (*notes, *_remarks(fitter)), "screened_words": fitter.screened}
+    if out is not None and (stored := RunFolder(out).stored_result()):
+        shown["screened_words"] = stored.get("screened_words", {})  # a release may define words differently
     if not start.untrained:  # it can already do the task
         predictions = fitter.predictions(start.copy(0, processes.device), processes)
         shown["references"] = {"starting model": evaluation.test_metrics(predictions)}

@@ -5,6 +5,7 @@ from scipy import stats
 from cfinv.errors import CfinvError
 from estimators.mitigation.screening import ScreenedConditional, ScreenedMarginal, giveaways
 from textexp.training.screens import shortcut_words, without_words
+from textexp.words import terms
 
 
 def associated(n, seed=0):
@@ -88,6 +89,38 @@ def test_markers_of_any_make_vanish_from_a_reloaded_tokenizer(marking, tokenizer
 
 
 def test_only_whole_words_go_and_their_neighbours_stay_apart(tokenizer):
-    screened = without_words(tokenizer, ["no", ".", "(*"])
-    assert screened.tokenize("No nod.Then... (* no") == ["nod", "then", ".", ".", "."]
+    screened = without_words(tokenizer, ["no", "!", "don't", "can", "的"])
+    kept = screened.tokenize("No nod!Then!! I can't, can DON\u2019T a的b")
+    assert kept == tokenizer.tokenize("nod Then!! I can't, a b")
     assert screened("a no b", "no c") == tokenizer("a b", "c")
+
+
+def test_the_tokenizer_deletes_just_the_words_that_were_counted(tokenizer):
+    vocabulary = [
+        "no",
+        "No",
+        "not",
+        "don't",
+        "don",
+        "t",
+        "O'Brien",
+        "o",
+        "é",
+        "İyi",
+        "!",
+        "!!",
+        "?!",
+        "的",
+        "好",
+        "_",
+        "7",
+    ]
+    rng = np.random.default_rng(0)
+    for _ in range(40):
+        parts = rng.choice(vocabulary, 30).astype(object) + rng.choice([" ", " ", ", ", "-", "", "\n"], 30)
+        found = terms(text := "".join(parts))
+        gone = {found[index] for index in rng.integers(len(found), size=4)}
+        normaliser = without_words(tokenizer, sorted(gone)).backend_tokenizer.normalizer
+        for step in list(normaliser)[:2]:  # ours, without the tokenizer's own
+            text = step.normalize_str(text)
+        assert terms(text) == [word for word in found if word not in gone]

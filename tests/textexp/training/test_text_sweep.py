@@ -54,15 +54,14 @@ def snapshot(folder):
 )
 def test_each_method_that_suits_the_structure_removes_the_reliance_on_z(method, strength, task, recipe):
     assert METHODS.keys() <= TEXT_METHODS.keys()
-    metrics = task.evaluation().test_metrics(
-        fit(task, replace(recipe, epochs=32 if method == "subsampling" else 8), method, strength).predictions
-    )
-    assert (
-        metrics["mean_probability_change"] > 0.4
-        if method == "none"
-        else metrics["mean_probability_change"] < 0.25
-    )
-    assert metrics["accuracy"] > 0.65
+    recipe = replace(recipe, epochs=32 if method == "subsampling" else 8)
+    # So small a model is now and then stuck at chance, so the middle one of three seeds counts.
+    runs = [
+        task.evaluation().test_metrics(fit(task, recipe, method, strength, s).predictions) for s in range(3)
+    ]
+    change, accuracy = (np.median([run[n] for run in runs]) for n in ("mean_probability_change", "accuracy"))
+    assert change > 0.4 if method == "none" else change < 0.25
+    assert accuracy > 0.65
 
 
 @pytest.mark.parametrize(

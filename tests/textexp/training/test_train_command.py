@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,8 +7,8 @@ import transformers
 
 from cfinv import CfinvError
 from estimators.cells import comparable
-from textexp.training.own_data import train
 from textexp.training.reading import Columns, read_task
+from textexp.training.train import train
 
 
 @pytest.fixture
@@ -171,3 +173,37 @@ def test_a_batch_too_small_for_every_cell_trains_and_counts_the_skipped_penaltie
 def test_a_misspelt_keyword_is_named(reviews, tmp_path):
     with pytest.raises(CfinvError, match="did you mean 'epochs'"):
         train(reviews, text="review", y="y", z="z", structure="anti-causal", out=tmp_path, epoch=1)
+
+
+@pytest.mark.parametrize("mark", ["NA", "-1"])
+def test_a_placeholder_for_a_missing_label_is_never_taken_for_a_class_unasked(
+    mark, command, reviews, tmp_path, no_figures
+):
+    names = reviews.mood if mark == "NA" else reviews.y.astype(str)
+    reviews.assign(mood=names.mask(reviews.index < 30, mark)).to_csv(tmp_path / "reviews.csv", index=False)
+    quick = ["--z", "colour", "--methods", "none", "--epochs", 1]
+    refusal = command(*quick).error
+    assert f"--missing 'mood={mark}'" in refusal and "--categorical 'mood'" in refusal
+
+    def labels(name, *settled):
+        notes = command(*quick, *settled, "--out", tmp_path / name, "--json").json["notes"]
+        return json.loads((tmp_path / name / "settings.json").read_bytes())["settings"]["labels"], notes
+
+    kept, notes = labels("dropped", "--missing", f"mood={mark}")
+    assert kept == sorted(set(names)) and "Rows left out for lack of a text or a label: 30." in notes
+    assert set(labels("declared", "--categorical", "mood")[0]) == {mark, *names}
+
+
+def test_merged_spellings_are_listed(reviews):
+    frame = reviews.assign(
+        mood=reviews.mood.mask(reviews.index == reviews.y.argmin(), "sad"),
+        colour=reviews.colour.mask(reviews.index == 0, "?"),
+    )
+    task, notes = read_task(frame, Columns("review", "mood", "colour"), "anti-causal")
+    assert task.labels == ("Sad", "Très content")
+    assert {"In 'mood', read 'sad' as 'Sad'.", "In 'colour', read '?' as unknown."} <= set(notes)
+
+
+def test_python_is_told_its_own_names(reviews, tmp_path):
+    with pytest.raises(CfinvError, match=r"a column \(z=\), or its words \(z_words=\)"):
+        train(reviews, text="review", y="y", structure="anti-causal", out=tmp_path)

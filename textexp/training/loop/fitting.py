@@ -92,11 +92,10 @@ class Fitter:
             model = self.start.copy(run.seed, processes.device)
             model.tokenizer = read.tokenizer
             method.before(model, examples)
-            model = TextModel(model.model, model.tokenizer, model.max_length)  # its modules may be new
             with used_rows_only(model.network, read.learning) as tokens:
                 self._learn(model, tokens, rows, examples, run, processes)
             method.after(model, examples)
-        return TextModel(model.model, model.tokenizer, model.max_length), len(rows)
+        return model, len(rows)
 
     def run(self, run: Run, processes: Processes, keep_model: bool = True) -> Trained:
         """One run, with its predictions and a record of where it was made."""

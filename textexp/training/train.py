@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cfinv.errors import CfinvError
+from cfinv.errors import CfinvError, option
 from cfinv.structure import Structure
-from estimators.cells import comparable
+from estimators.cells import cell_totals, comparable
 from estimators.sweeps.runs import ERM
 from textexp.training.reading import Columns, read_task
 from textexp.training.recipe import PAPER_STRENGTHS, Recipe, preset_recipe
@@ -49,22 +49,44 @@ def train(
     ray_cpus: int | None = None,
     **recipe: Any,
 ) -> TextSweep:
-    """Fine-tune a classifier that does not lean on Z, and write it to ``out/model``.
+    """Fine-tunes a text classifier that does not lean on Z, beside an ERM one for comparison.
 
-    ``data`` is a file or a DataFrame, and ``text`` to ``split`` name its columns (see ``Columns``). An
-    unpenalised model is always trained for comparison. Other keywords, such as ``model``, ``epochs`` and
-    ``batch_size``, change those fields of the preset's ``Recipe``.
+    Args:
+        data: A file, a ``cfinv.TableFile`` or a DataFrame.
+        text: The column of texts.
+        y: The column of labels. Rows without a text or a label are left out, and counted.
+        structure: "anti-causal", "causal-confounded" or "causal-selected". It decides the penalty.
+        out: The run folder. The chosen model goes to ``out/model``, and the same call resumes.
+        z: The column of the attribute. Rows where it is empty count in the task's loss alone.
+        z_words: Z is whether one of these occurs in the column ``z``, or else in the text.
+        text_pair: The column of the second text of a pair.
+        counterfactual: The column of the texts with Z changed, to report flips.
+        counterfactual_pair: The same for the second text.
+        split: A column that holds train, validation or test; by default 70/15/15.
+        methods: Names or methods; by default feature screening with the structure's penalty.
+        strengths: Replaces each method's own grid.
+        seeds: How many times each setting is trained.
+        rule: How validation data chooses: "signature", "worst-group" or "balanced".
+        preset: "quick" or "paper".
+        device: "cpu", "cuda", "mps" or "xla"; by default the best present.
+        ray_address: Spreads the runs over Ray: "local", or a cluster's address.
+        ray_gpus: Each run's share of a GPU on Ray.
+        ray_cpus: Each run's cores on Ray.
+        **recipe: Changes to the preset's ``Recipe``, such as ``model``, ``epochs`` and ``batch_size``.
+
+    Returns:
+        Every run's metrics, the choice, and the folder of the chosen model.
+
+    References:
+        Veitch, D'Amour, Yadlowsky and Eisenstein (2021), Counterfactual invariance to spurious correlations.
     """
     chosen_recipe = preset_recipe(preset, **recipe)
-    task, notes = read_task(
-        data, Columns(text, y, z, z_words, text_pair, counterfactual, counterfactual_pair, split), structure
-    )
+    names = Columns(text, y, z, z_words, text_pair, counterfactual, counterfactual_pair, split)
+    task, notes = read_task(data, names, structure)
     if preset == "paper" and methods is None:
         methods, strengths = [task.structure.signature], PAPER_STRENGTHS if strengths is None else strengths
     if preset == "quick":
-        chosen_recipe = _sized(
-            chosen_recipe, task, {name for name, value in recipe.items() if value is not None}
-        )
+        chosen_recipe = _sized(chosen_recipe, task, {name for name in recipe if recipe[name] is not None})
 
     from estimators.mitigation.methods import resolve
     from textexp.training.methods import TEXT_METHODS
@@ -94,29 +116,25 @@ def _idle_penalties(task: Task, recipe: Recipe, methods: "Sequence[Method]") -> 
     from textexp.training.loop.batches import Batches
 
     y, z = task.train.y, task.train.z
-    for method in methods:
-        if not method.signature:
-            continue
+    for method in (method for method in methods if method.signature):
         batches = Batches(y, z, recipe, seed=0)
         idle = sum(not comparable(method.signature, y=y[rows], z=z[rows]) for rows in batches)
         cause = f"a batch of {batches.size} rows lacks two rows at each of two levels of Z"
-        cause += " within a label" if method.signature == "conditional" else ""
+        cause += f"{' within a label' * (method.signature == 'conditional')}; raise {option('batch_size')}"
         if idle == len(batches):
-            raise CfinvError(f"the penalty of {method.name} would never act: {cause}; raise --batch-size")
+            raise CfinvError(f"the penalty of {method.name} would never act: {cause}")
         if idle:
-            yield (
-                f"{method.name} skips its penalty in {idle:,} of {len(batches):,} batches an epoch, "
-                f"where {cause}. A larger --batch-size avoids that."
-            )
+            share = f"{idle:,} of {len(batches):,} batches an epoch"
+            yield f"{method.name} skips its penalty in {share}, where {cause}."
 
 
 def _sized(recipe: Recipe, task: Task, given: set[str]) -> Recipe:
     """Unless given: batches that hold every (y, z) cell if they can, and enough steps for a small corpus."""
     rows = len(task.train.y)
-    cells, sizes = np.unique(np.stack([task.train.y, task.train.z]), axis=1, return_counts=True)
+    sizes = cell_totals(y=task.train.y, z=task.train.z + 1)  # unknown Z is the first column
 
     def reserved(rows_per_cell: int) -> int:
-        return int(np.where(cells[1] < 0, 1, np.minimum(sizes, rows_per_cell)).sum())
+        return int(sizes[:, 0].clip(max=1).sum() + sizes[:, 1:].clip(max=rows_per_cell).sum())
 
     if "batch_size" not in given:
         by_rows = np.clip(2 ** int(math.log2(max(1, rows / _STEPS_PER_EPOCH))), 64, recipe.batch_size)
