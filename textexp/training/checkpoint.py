@@ -51,7 +51,7 @@ class Checkpoint:
             counts = f"{len(start.labels)} outputs for {len(labels)} labels"
             note = f"The starting model has {counts}, so its last linear map is trained anew."
         if order is not None or len(start.labels) != len(labels):
-            untrained += _refit_head(start, len(labels), order)
+            untrained = sorted({*untrained, *_refit_head(start, len(labels), order)})
         model.num_labels, model.config.problem_type = len(labels), "single_label_classification"
         model.config.id2label = dict(enumerate(labels))
         model.config.label2id = {name: code for code, name in enumerate(labels)}

@@ -60,7 +60,5 @@ def test_a_screened_export_still_loads_and_skips_its_words():
     assert transformers.AutoTokenizer.from_pretrained(folder).tokenize("good Red w1") == ["good", "w1"]
     model = textexp.load_classifier(folder)
     assert model.encode(["good red w1"]) == model.encode(["good blue w1"])
-    assert [model.labels[code] for code in model.probabilities(["good w1", "bad w1"]).argmax(1)] == [
-        "sad",
-        "glad",
-    ]
+    assert model.labels == ("glad", "sad")
+    assert model.probabilities(["good w1", "bad w1"]).argmax(1).tolist() == [0, 1]

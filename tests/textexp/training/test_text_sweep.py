@@ -9,7 +9,8 @@ from cfinv import CfinvError
 from estimators.mitigation.methods import METHODS, Conditional
 from estimators.sweeps.folder import RunFolder
 from estimators.sweeps.runs import Run
-from textexp.backends.models import TextModel
+from textexp.backends.models import TextModel, load_parts
+from textexp.training import checkpoint
 from textexp.training.checkpoint import Checkpoint
 from textexp.training.loop.fitting import Fitter
 from textexp.training.loop.processes import Processes
@@ -251,3 +252,13 @@ def test_the_default_length_shrinks_to_the_models_positions(task, recipe, toy_mo
     assert load(replace(recipe, model=tmp_path), task).model.max_length == 64
     with pytest.raises(CfinvError, match="from 5 to 64"):
         load(replace(recipe, model=tmp_path, max_length=100), task)
+
+
+@pytest.mark.parametrize("labels", [2, 3])
+def test_a_new_head_is_that_of_a_stock_load_and_is_drawn_once(labels, task, recipe, monkeypatch):
+    loads = []
+    monkeypatch.setattr(checkpoint, "load_parts", lambda *given: loads.append(given) or load_parts(*given))
+    start = Checkpoint.load(recipe, "abc"[:labels], task.train)
+    stock, _, untrained = load_parts(*loads[0], num_labels=labels)
+    assert len(loads) == 1 and start.untrained == untrained
+    stock.load_state_dict(start.model.model.state_dict())
