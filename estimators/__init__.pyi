@@ -1,6 +1,8 @@
 from .auditing.auditor import audit as audit
 from .auditing.result import Audit as Audit
+from .independence.model_checks import EstimatedFinding as EstimatedFinding
 from .independence.model_checks import EstimatedVerification as EstimatedVerification
+from .independence.model_checks import verify as verify
 from .independence.model_checks import verify_by_sampling as verify_by_sampling
 from .independence.result import SignatureTest as SignatureTest
 from .independence.testing import signature_test as signature_test

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from cfinv.errors import located
 from scm.core.model import CausalModel
 from scm.core.values import Value, Variable
-from scm.exact.queries import Event, Query, distribution
+from scm.exact.queries import Event, Query, distribution, expectation
 from scm.io.model_files import is_json, parse_sections, read_model_file, save
 from scm.montecarlo.sampling import Sample, sample
 
@@ -36,21 +36,60 @@ class SCM(CausalModel):
     """
 
     def query(self, event: Event, given: Event | None = None, *, selected: bool = True) -> Query:
-        """Plan P(event | given) once, to call it with many sets of probabilities."""
+        """Plan P(event | given) once, to evaluate it under many sets of probabilities.
+
+        Args:
+            event: As in ``probability``.
+            given: The evidence, in the same forms.
+            selected: Whether to speak of the units that selection keeps, or of all units.
+
+        Returns:
+            A function of the noise's probabilities.
+        """
         return Query(self, event, given, selected)
 
     def probability(self, event: Event, given: Event | None = None, *, selected: bool = True) -> Any:
-        """P(event | given), across any number of worlds: ``"Y(X=1) == 1 and Y(X=0) == 0"``.
+        """The exact probability of a counterfactual event, which may span any number of worlds.
 
-        An event is an expression, or a mapping from variables (names, or ``scm.at``) to values. The
-        answer is a Fraction, a float or a sympy expression, as the model's probabilities are.
+        Args:
+            event: An expression that is true or false, such as ``"Y(X=1) == 1 and Y(X=0) == 0"``, or a
+                mapping from variables (names, or ``scm.at``) to values.
+            given: The evidence, in the same forms.
+            selected: Whether to speak of the units that selection keeps, or of all units.
+
+        Returns:
+            P(event | given): a Fraction, a float or a sympy expression, as the model's probabilities are.
         """
         return self.query(event, given, selected=selected)()
+
+    def expectation(
+        self, expression: str | Variable, given: Event | None = None, *, selected: bool = True
+    ) -> Any:
+        """The exact mean of an expression over any number of worlds, such as an average treatment effect.
+
+        Args:
+            expression: An expression whose values are numbers, such as ``"Y(X=1) - Y(X=0)"``, or a variable.
+            given: The evidence, as in ``probability``.
+            selected: Whether to speak of the units that selection keeps, or of all units.
+
+        Returns:
+            E[expression | given]: a Fraction, a float or a sympy expression, as the probabilities are.
+        """
+        return expectation(self, expression, given, selected)
 
     def distribution(
         self, variables: Sequence[str | Variable], given: Event | None = None, *, selected: bool = True
     ) -> dict[tuple[Value, ...], Any]:
-        """The joint law of ``variables`` given the evidence. Outcomes of probability 0 are left out."""
+        """The exact joint law of some variables, each in its own world.
+
+        Args:
+            variables: Names, text such as "Y(X=1)", or ``scm.at``.
+            given: The evidence, as in ``probability``.
+            selected: Whether to speak of the units that selection keeps, or of all units.
+
+        Returns:
+            The probability of each tuple of values. Those of probability 0 are left out.
+        """
         return distribution(self, variables, given, selected)
 
     def sample(
@@ -62,9 +101,17 @@ class SCM(CausalModel):
         seed: int = 0,
         selected: bool = True,
     ) -> Sample:
-        """``n`` units, each in the factual world and, with the same noise, under each of ``worlds``.
+        """Draw units, each in the factual world and, with the same noise, in counterfactual ones.
 
-        The sample holds ``variables``; by default, all of them with the noise.
+        Args:
+            n: How many units.
+            worlds: The interventions of each counterfactual world.
+            variables: What the sample holds; by default, every variable and the noise.
+            seed: The same seed gives the same units.
+            selected: Whether to speak of the units that selection keeps, or of all units.
+
+        Returns:
+            An array for each variable in each world.
         """
         return sample(self, n, worlds, list(self.order) if variables is None else variables, seed, selected)
 
@@ -89,7 +136,17 @@ class SCM(CausalModel):
         *,
         selected: bool = True,
     ) -> bool:
-        """Whether the graph implies that ``first`` is independent of ``second`` given ``given``."""
+        """Test d-separation, by which the graph implies a conditional independence.
+
+        Args:
+            first: One variable or several.
+            second: The others.
+            given: The variables that are conditioned on.
+            selected: Whether selection is conditioned on too.
+
+        Returns:
+            Whether ``first`` is d-separated from ``second``.
+        """
         from scm.core.graphs import d_separated
 
         return d_separated(self.graph, first, second, given, selected)
@@ -101,7 +158,11 @@ class SCM(CausalModel):
         return plot_graph(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a model file: JSON if the name ends in .json, otherwise TOML. Functions become tables."""
+        """Write a model file. Functions become tables.
+
+        Args:
+            path: A JSON file if its name ends in .json, and otherwise a TOML file.
+        """
         save(self, path)
 
 

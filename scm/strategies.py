@@ -4,13 +4,15 @@ from fractions import Fraction
 from itertools import product
 from typing import Any
 
-from hypothesis import strategies as st
-
+from cfinv.errors import require_extra
 from scm.core.equations import Table
 from scm.model import SCM
 from scm.theory.problem import Problem
 from scm.theory.search.generation import Choose, GeneratorSettings, design_for, random_candidate
 from scm.theory.statements import Statement, as_statement
+
+require_extra("hypothesis", "hypothesis")
+from hypothesis import strategies as st  # noqa: E402
 
 
 def _chooser(draw: st.DrawFn) -> Choose:

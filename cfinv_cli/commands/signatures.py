@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from cfinv_cli.options import Json, Report, split
+from cfinv_cli.options import Json, Report, flag, split
 from cfinv_cli.output import emit
 
 
@@ -16,23 +16,17 @@ def signatures(
         ),
     ],
     z: Annotated[str | None, typer.Option("--z", help="The variable that predictions should ignore.")] = None,
-    invariant: Annotated[
-        str | None, typer.Option(metavar="A,B", help="The features that Z does not affect.")
-    ] = None,
+    invariant: Annotated[str | None, flag("The features that Z does not affect.", "A,B")] = None,
     observed: Annotated[
-        str | None, typer.Option(metavar="A,B", help="What a signature may condition on, usually the label.")
+        str | None, flag("What a signature may condition on, usually the label.", "A,B")
     ] = None,
-    selected: Annotated[
-        str | None, typer.Option(metavar="A,B", help="What the data were selected on.")
-    ] = None,
+    selected: Annotated[str | None, flag("What the data were selected on.", "A,B")] = None,
     as_json: Json = False,
     report: Report = None,
 ) -> None:
     """Which independence tests every invariant predictor passes, in any causal graph."""
     import scm
-    from scm.examples.catalogue import file_or_example
 
     lists = {"invariant": invariant, "observed": observed, "selected": selected}
     names = {option: split(f"--{option}", text, str) for option, text in lists.items() if text is not None}
-    source = graph if "->" in graph else file_or_example(graph)
-    emit(scm.derive_signatures(source, z=z, **names), as_json, report)
+    emit(scm.derive_signatures(graph, z=z, **names), as_json, report)

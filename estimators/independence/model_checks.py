@@ -1,135 +1,221 @@
-"""Theorem 3.2 on a model that is not finite, by signature tests on a sample."""
+"""Checking the theorems on any model: exactly if it is finite, and otherwise by tests on a sample."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cfinv.errors import CfinvError
-from cfinv.report.plotting import BLUE, RED, subplots
-from cfinv.report.results import Basis, Result
+import scm
+from cfinv.errors import CfinvError, option, worded
+from cfinv.gates import Gate, Gated, GateVerdict
+from cfinv.report.plotting import draw_intervals, subplots
+from cfinv.report.results import Basis
 from cfinv.report.views import ReportTable, View
-from estimators.independence.testing import signature_test
-from scm.core.graphs import selected_nodes
-from scm.model import SCM
+from cfinv.stats import Estimate
+from scm.examples.catalogue import ModelSource, file_or_example
+from scm.io.display import numeric_frame
 from scm.theory.shape import Shape
+from scm.theory.summaries import statements_gate
+from scm.theory.veitch2021.theorems import SIGNATURE_THEOREMS
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.figure import Figure
 
 _LEVEL = 0.01
 _MOST_DISCRETE_VALUES = 20
+_FEWEST_ROWS = 50
 
 
 @dataclass(frozen=True)
 class EstimatedFinding:
-    """``verdict`` is "consistent", "rejected" (at the 1% level), or "not-applicable", with the ``reason``."""
+    """One case of Theorem 3.2 on a sample.
+
+    Attributes:
+        signature: The independence that it concludes, "marginal" or "conditional".
+        verdict: "consistent", "rejected" (at the 1% level), or "not-applicable".
+        reason: Why the graph does not meet its hypotheses, if it does not.
+        pvalue: That of the signature test.
+        effect: The squared MMD, with its 95% interval and the number of rows that were compared.
+    """
 
     signature: str
     verdict: str
     reason: str | None
     pvalue: float
-    mmd2: float
-    interval: tuple[float, float]
+    effect: Estimate
 
 
 @dataclass(frozen=True)
-class EstimatedVerification(Result):
-    """The signatures of the inputs that Z cannot reach. The maximal invariant may hold more than these."""
+class EstimatedVerification(Gated):
+    """The signatures of the inputs that Z cannot reach. The maximal invariant may hold more than these.
+
+    The gate fails if a statement that applies is rejected. It is inconclusive if none applies, or if its test
+    has fewer than 50 rows that differ from the commonest value of Z.
+
+    Attributes:
+        statements: The finding for each case of Theorem 3.2.
+        invariant_inputs: The inputs that were tested.
+        graphs: Which of the two graphs of the paper the equations have.
+        rows: The size of the sample.
+        contrasting_rows: How many of them differ from the commonest value of Z.
+        seed: Its seed.
+        tests: The ``SignatureTest`` of each signature.
+        model: The model.
+    """
 
     statements: dict[str, EstimatedFinding]
     invariant_inputs: list[str]
     graphs: tuple[str, ...]
     rows: int
+    contrasting_rows: int
     seed: int
     tests: dict[str, Any] = field(repr=False)
+    model: scm.SCM = field(repr=False)
 
     basis = Basis.ESTIMATED
 
     @property
-    def refuted(self) -> bool:
-        return any(finding.verdict == "rejected" for finding in self.statements.values())
+    def gate(self) -> Gate:
+        gate = statements_gate({name: f.verdict for name, f in self.statements.items()}, (), "consistent")
+        rows = min([self.contrasting_rows, *(f.effect.n for f in self.statements.values() if not f.reason)])
+        if gate.verdict is GateVerdict.PASSED and rows < _FEWEST_ROWS:
+            reason = f"only {rows} rows set one value of Z against another, and a pass needs {_FEWEST_ROWS}"
+            return Gate(GateVerdict.INCONCLUSIVE, reason)
+        return gate
+
+    def to_frame(self) -> "pd.DataFrame":
+        rows = [{"statement": name} | vars(f) | vars(f.effect) for name, f in self.statements.items()]
+        return numeric_frame(rows).drop(columns="effect")
 
     def view(self) -> View:
-        rows = [
-            (name, f.verdict, f.signature, f.pvalue, f.mmd2, f.interval, f.reason or "")
-            for name, f in self.statements.items()
-        ]
-        columns = [
-            "Statement",
-            "Verdict",
-            "Signature",
-            "p-value",
-            "Squared MMD",
-            "95% interval",
-            "Hypothesis that fails",
-        ]
-        verdicts = ", ".join(f"{name} {finding.verdict}" for name, finding in self.statements.items())
+        findings = self.statements.items()
+        rows = [(name, f.verdict, f.signature, f.pvalue, f.effect, f.reason or "") for name, f in findings]
+        columns = ["Statement", "Verdict", "Signature", "p-value", "Squared MMD", "Hypothesis that fails"]
+        verdicts = ", ".join(f"{name} {finding.verdict}" for name, finding in findings)
         note = (
-            f"The tests concern {', '.join(self.invariant_inputs)}, the inputs that Z cannot reach, "
-            f"on {self.rows:,} "
-            f"sampled rows (seed {self.seed}), and reject at the {_LEVEL:.0%} level. 3.2(3) is the "
-            f"repaired statement, "
-            "with no path from Z to Y. Consistent is not proved; exact verdicts, and Theorems 4.2 "
-            "and 4.4, need a finite model."
+            f"The tests concern {', '.join(self.invariant_inputs)}, the inputs that Z cannot reach, on "
+            f"{self.rows:,} sampled rows (seed {self.seed}), and reject at the {_LEVEL:.0%} level. Intervals "
+            "are 95%. 3.2(3) is the repaired statement, with no path from Z to Y. Consistent is not proved; "
+            "exact verdicts, and Theorems 4.2 and 4.4, need a finite model."
         )
-        return View(f"Estimated: {verdicts}.", [ReportTable("", columns, rows), note])
+        return View(f"Estimated: {verdicts}.", [ReportTable("", columns, rows), note, f"{self.gate}."])
 
     def plot(self) -> "Figure":
         figure, axes = subplots(size=(6, 2.2))
-        for name, test in self.tests.items():
-            colour = RED if test.pvalue <= _LEVEL else BLUE
-            label = f"{name} (p = {test.pvalue:.3g})"
-            axes.plot(test.interval, [label, label], color=colour)
-            axes.scatter(test.mmd2, label, color=colour)
+        findings = {f.signature: f for f in self.statements.values()}.values()
+        names = [f"{f.signature} (p = {f.pvalue:.3g})" for f in findings]
+        rejected = [row for row, f in enumerate(findings) if f.pvalue <= _LEVEL]
+        draw_intervals(axes, names, [f.effect for f in findings], rejected)
         axes.axvline(0, color="black", linewidth=0.8)
-        axes.margins(y=0.5)
         axes.set(xlabel="Squared MMD, with its 95% interval", title="Dependence of the invariant inputs on Z")
         return figure
 
 
-def verify_by_sampling(model: SCM, *, rows: int = 2000, seed: int = 0) -> EstimatedVerification:
-    """Read the hypotheses of Theorem 3.2 from the graph, and test its conclusions on a sample."""
+def verify_by_sampling(model: ModelSource, *, rows: int = 2000, seed: int = 0) -> EstimatedVerification:
+    """Read the hypotheses of Theorem 3.2 from the graph, and test its conclusions by MMD tests on a sample.
+
+    Args:
+        model: A model with roles, finite or not, its file, or the name of a built-in one.
+        rows: The size of the sample.
+        seed: The seed of the sample and of the permutations.
+
+    Returns:
+        An estimated verdict on each case of the theorem.
+
+    References:
+        Veitch, D'Amour, Yadlowsky and Eisenstein (2021), Counterfactual invariance to spurious correlations,
+        Theorem 3.2.
+    """
+    import pandas as pd
+
+    from estimators.independence.testing import signature_test
+
+    model = file_or_example(model)
     roles, shape = model.required_roles(), Shape(model)
     affected = model.affected([roles.z])
     inputs = [name for name in roles.x if name not in affected]
     if not inputs:
         raise CfinvError(f"{roles.z} reaches every input, so the graph shows no invariant one to test")
-    sample = model.sample(rows, seed=seed).factual
-    features = np.hstack([_numeric(sample[name]).reshape(rows, -1) for name in inputs])
-    z, y = sample[roles.z], sample[roles.y]
-    continuous = [
-        role
-        for role, values in (("z", z), ("y", y))
-        if len(set(values.ravel().tolist())) > _MOST_DISCRETE_VALUES
-    ]
+    sample: dict[str, Any] = model.sample(rows, seed=seed).factual
+    counts = {"z": Counter(sample[roles.z].ravel().tolist()), "y": Counter(sample[roles.y].ravel().tolist())}
+    # A model's names are levels, however alike they look.
+    named = {name: pd.Categorical(values) for name, values in sample.items() if values.dtype == object}
+    parts = [pd.get_dummies(named[x]) if x in named else sample[x].reshape(rows, -1) for x in inputs]
+    features, z, y = np.hstack(parts, dtype=float), (sample | named)[roles.z], (sample | named)[roles.y]
+    numeric = [role for role in "zy" if getattr(roles, role) not in named]
+    continuous = {role for role in numeric if len(counts[role]) > _MOST_DISCRETE_VALUES}
     tests = {
-        "marginal": signature_test(
-            features, z, seed=seed, continuous=[role for role in continuous if role == "z"]
-        ),
+        "marginal": signature_test(features, z, seed=seed, continuous=continuous - {"y"}),
         "conditional": signature_test(features, z, y, seed=seed, continuous=continuous),
     }
-    selected = selected_nodes(model.graph)
-    path = f"{roles.z} affects {roles.y}" if roles.y in affected else None
-    claims = {
-        "3.2(1)": ("conditional", shape.not_anti_causal),
-        "3.2(2)": ("marginal", shape.not_causal or ("the training data are selected" if selected else None)),
-        "3.2(3)": ("conditional", shape.not_causal or shape.confounding or path),
-    }
     findings = {}
-    for name, (signature, reason) in claims.items():
-        test = tests[signature]
-        verdict = "not-applicable" if reason else "rejected" if test.pvalue <= _LEVEL else "consistent"
-        findings[name] = EstimatedFinding(
-            signature, verdict, str(reason) if reason else None, test.pvalue, test.mmd2, test.interval
+    for structure, theorem in SIGNATURE_THEOREMS.items():
+        test, unmet = tests[structure.signature], theorem.unmet_in_graph(shape)
+        verdict = "not-applicable" if unmet else "rejected" if test.pvalue <= _LEVEL else "consistent"
+        effect, reason = Estimate(test.mmd2, *test.interval, test.rows), unmet.text if unmet else None
+        findings[theorem.name] = EstimatedFinding(structure.signature, verdict, reason, test.pvalue, effect)
+    contrasting = max(rows - max(counts["z"].values()), 0)
+    return EstimatedVerification(findings, inputs, shape.graphs, rows, contrasting, seed, tests, model)
+
+
+def verify(
+    model: ModelSource | None = None,
+    *,
+    family: str | None = None,
+    loss: str = "squared",
+    conjectures: Sequence[scm.Statement | str] = (),
+    symbolic: bool = False,
+    values: int | None = None,
+    seconds: float | None = None,
+    models: int | None = None,
+    seed: int | None = None,
+) -> "scm.Verification | scm.Survey | scm.Proofs | EstimatedVerification":
+    """Check the theorems of counterfactual invariance in whichever way fits the model.
+
+    This is ``cfinv verify``. An option that the chosen way would ignore is refused.
+
+    Args:
+        model: A model with roles, its file, or the name of a built-in one.
+        family: How target domains differ, "selection" or "confounding".
+        loss: "squared" or "cross-entropy".
+        conjectures: Further statements, or text such as "anti-causal => marginal-signature".
+        symbolic: Prove the statements for all parameter values.
+        values: With ``symbolic``, how many values each variable of a general model has.
+        seconds: With ``symbolic``, the time budget.
+        models: With no model, how many random ones.
+        seed: With no model, their seed.
+
+    Returns:
+        The result of ``scm.prove`` if ``symbolic``. Otherwise that of ``scm.survey`` with no model, of
+        ``scm.verify`` with a finite one, and of ``verify_by_sampling`` with any other.
+
+    References:
+        Veitch, D'Amour, Yadlowsky and Eisenstein (2021), Counterfactual invariance to spurious correlations,
+        Theorems 3.2, 4.2 and 4.4.
+    """
+    proving, surveying = _given(values=values, seconds=seconds), _given(models=models, seed=seed)
+    proofs = worded("symbolic=True", option("symbolic"))
+    if proving and not symbolic:
+        raise CfinvError(f"{option(min(proving))} needs {proofs}")
+    if surveying and (symbolic or model is not None):
+        raise CfinvError(
+            f"{option(min(surveying))} concerns random models, which a model or {proofs} does not use"
         )
-    return EstimatedVerification(findings, inputs, shape.graphs, rows, seed, tests)
+    shared: dict[str, Any] = {"family": family, "loss": loss, "conjectures": conjectures}
+    if symbolic:
+        return scm.prove(model, **shared, **proving)
+    if model is None:
+        return scm.survey(**shared, **surveying)
+    if (model := file_or_example(model)).is_finite:
+        return scm.verify(model, **shared)
+    if family or conjectures or loss != "squared":
+        conjecture = worded("conjectures=", option("conjecture"))
+        raise CfinvError(f"{option('family')}, {option('loss')} and {conjecture} need a finite model")
+    return verify_by_sampling(model)
 
 
-def _numeric(values: np.ndarray) -> np.ndarray:
-    """Named values become indicators."""
-    return (
-        (values[:, None] == np.array(list(dict.fromkeys(values)), dtype=object)).astype(float)
-        if values.dtype == object
-        else values
-    )
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}

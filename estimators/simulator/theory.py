@@ -11,40 +11,27 @@ from estimators.sweeps.metrics import Evaluation
 from scm.model import SCM
 from scm.theory.problem import Problem
 from scm.theory.shape import Shape
+from scm.theory.veitch2021.theorems import SIGNATURE_THEOREMS
 
 INVARIANT_RULE = "exact invariant"
 
 
 def implied_structure(model: SCM) -> tuple[Structure | None, str]:
     """The case of Theorem 3.2 that the model's graph is, if any, and a sentence that says so."""
-    shape, roles = Shape(model), model.required_roles()
-    if "anti-causal" in shape.graphs:
-        return Structure.ANTI_CAUSAL, "The graph is anti-causal, so the conditional penalty matches it."
-    if "causal" not in shape.graphs:
-        reasons = f"not anti-causal ({shape.not_anti_causal}) and not causal ({shape.not_causal})"
-        return None, f"The graph is {reasons}, so no penalty is known to match it."
-    if not model.selection:
-        sentence = "The graph is causal, without selection, so the marginal penalty matches it."
-        if shape.confounding:
+    shape, reasons = Shape(model), []
+    for structure, theorem in SIGNATURE_THEOREMS.items():
+        if unmet := theorem.unmet_in_graph(shape):
+            reasons.append(f"{theorem.name}: {unmet}")
+            continue
+        case = f"Theorem {theorem.name} ({', '.join(hypothesis.name for hypothesis in theorem.hypotheses)})"
+        sentence = f"The graph meets {case}, so the {structure.signature} penalty matches it."
+        if structure is Structure.CAUSAL_CONFOUNDED and shape.confounding():
             sentence += (
                 " The invariant rule is known to stay the best one if the confounder moves and its effect "
                 "on Y is additive. No theorem covers selection on top of that."
             )
-        return Structure.CAUSAL_CONFOUNDED, sentence
-    if shape.confounding:
-        return (
-            None,
-            "The graph is causal, with confounding and selection, so no penalty is known to match it.",
-        )
-    if roles.z in shape.ancestors([roles.y]):
-        return (
-            None,
-            "The graph is causal, with selection and a path from Z to Y, so no penalty is known to match it.",
-        )
-    return (
-        Structure.CAUSAL_SELECTED,
-        "The graph is causal, with selection, so the conditional penalty matches it.",
-    )
+        return structure, sentence
+    return None, f"The graph meets no theorem ({'; '.join(reasons)}), so no penalty is known to match it."
 
 
 def exact_rules(

@@ -52,7 +52,12 @@ class Expression(Equation):
 
 
 class Table(Equation):
-    """An equation as rows: the parents' values, then the output. Every combination needs a row."""
+    """A structural equation as a lookup table.
+
+    Args:
+        parents: The names of the variables that it reads.
+        rows: Each lists the parents' values, then the output. Every combination needs a row.
+    """
 
     def __init__(self, parents: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         self.parents = _parent_names(parents)
@@ -81,7 +86,12 @@ class Table(Equation):
 
 
 class Array(Equation):
-    """An equation as an array with one axis for each parent, which lists that parent's values in order."""
+    """A structural equation as an array.
+
+    Args:
+        parents: The names of the variables that it reads.
+        outputs: An array with one axis for each parent, which lists that parent's values in order.
+    """
 
     def __init__(self, parents: Sequence[str], outputs: Any) -> None:
         self.parents, self.outputs = _parent_names(parents), np.asarray(outputs)
@@ -130,10 +140,14 @@ class Function(Equation):
 
 
 class Invertible(Function):
-    """A function that is elementwise one-to-one in ``noise``, a continuous parent that feeds nothing else.
+    """A structural equation that can be solved for its own noise, so that abduction is exact.
 
-    ``inverse(value, **other_parents)`` gives the noise back. An equation that is affine in its own noise
-    needs no declaration.
+    An equation that is affine in its own noise needs no declaration.
+
+    Args:
+        function: The equation. It is elementwise one-to-one in ``noise``.
+        noise: A continuous parent that feeds nothing else.
+        inverse: ``inverse(value, **other_parents)`` gives the noise back.
     """
 
     def __init__(self, function: Callable[..., Any], noise: str, inverse: Callable[..., Any]) -> None:

@@ -126,9 +126,15 @@ class CausalModel:
         equations: Mapping[str, Any] | None = None,
         selection: Any = _UNCHANGED,
     ) -> Self:
-        """A copy with some noise or equations replaced or added, or another selection (None for none).
+        """Edit a copy of the model.
 
-        A list of probabilities for existing noise of the same length keeps its values.
+        Args:
+            noise: Noise to replace or add. A list for existing noise of the same length keeps its values.
+            equations: Equations to replace or add.
+            selection: Another selection table, or None for none.
+
+        Returns:
+            The copy.
         """
         roles = self.roles
         if selection is not _UNCHANGED:

@@ -11,10 +11,15 @@ from scm.core.values import Value, value_from_text
 
 @dataclass(frozen=True)
 class Roles:
-    """The parts that variables play in Veitch et al. (2021). A role may name a noise variable.
+    """The parts that variables play in a prediction problem. A role may name a noise variable.
 
-    ``selection[y][z]`` is the probability that a unit is kept. It is nested lists, in the order of the
-    values, or nested mappings by value, which named values need.
+    Attributes:
+        x: The input's variables.
+        y: The label.
+        z: What predictions should ignore, such as a protected attribute.
+        confounder: The common cause of Y and Z whose law differs between domains.
+        selection: ``selection[y][z]`` is the probability that a unit is kept. It is nested lists, in the
+            order of the values, or nested mappings by value, which named values need.
     """
 
     x: Sequence[str]

@@ -74,7 +74,12 @@ def assignment(names: Iterable[object], values: Iterable[Value]) -> str:
 
 
 class Variable(NamedTuple):
-    """A variable in the world that some interventions make; with none, the factual world."""
+    """A potential outcome: a variable in the world that some interventions make. ``at`` builds one.
+
+    Attributes:
+        name: The variable.
+        world: The (name, value) of each intervention. With none, it is the factual world.
+    """
 
     name: str
     world: tuple[tuple[str, Value], ...] = ()
@@ -84,5 +89,13 @@ class Variable(NamedTuple):
 
 
 def at(name: str, /, **interventions: Any) -> Variable:
-    """The potential outcome of ``name`` under the interventions: ``at("Y", X=1)`` is Y had X been 1."""
+    """A potential outcome: ``at("Y", X=1)`` is Y had X been 1.
+
+    Args:
+        name: The variable.
+        **interventions: The value that each of some variables is set to.
+
+    Returns:
+        The variable in that world, for use in a query.
+    """
     return Variable(name, tuple(sorted((key, as_value(value)) for key, value in interventions.items())))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cfinv.errors import LimitError
+from cfinv.errors import CfinvError, LimitError, listed
 from scm.core.caching import once_per_object
 from scm.core.expressions import Constant, Operation, Term
 from scm.core.interpreter import number
@@ -87,15 +87,15 @@ _USED_UP = _Factor((), np.empty(0))
 plans_of: Callable[[Mechanisms], dict[object, Plan]] = once_per_object(lambda _: {})
 
 
-def plan(model: CausalModel, variables: Sequence[Variable], evidence: Sequence[Term], selected: bool) -> Plan:
-    """The plan for the joint law of ``variables`` where every term of ``evidence`` is true."""
+def plan(model: CausalModel, terms: Sequence[Term], evidence: Sequence[Term], selected: bool) -> Plan:
+    """The plan for the joint law of ``terms`` where every term of ``evidence`` is true."""
     selected = selected and model.selection is not None
-    key = (tuple(variables), tuple(evidence), selected)
+    key = (tuple(terms), tuple(evidence), selected)
     plans = plans_of(model.mechanisms)
     if key not in plans:
         if len(plans) >= _MOST_KEPT_PLANS:
             del plans[next(iter(plans))]
-        plans[key] = _Planner(model).plan(variables, evidence, selected)
+        plans[key] = _Planner(model).plan(terms, evidence, selected)
     return plans[key]
 
 
@@ -107,10 +107,10 @@ class _Planner:
         self.steps: list[SumProduct] = []
         self.entries = self.stored_rows = 0
 
-    def plan(self, variables: Sequence[Variable], evidence: Sequence[Term], selected: bool) -> Plan:
-        targets = [self.twin.variable(variable) for variable in variables]
+    def plan(self, terms: Sequence[Term], evidence: Sequence[Term], selected: bool) -> Plan:
+        targets = list(map(self._node, terms))
         conditions = [self._evidence(term) for term in evidence] + ([self._selection()] if selected else [])
-        kept = {target for target in targets if not isinstance(target, Fixed)}
+        kept = {node for node, _ in targets if not isinstance(node, Fixed)}
         factors = self._factors(kept, conditions)
         self.sizes = [node.size for node in self.twin.nodes]
         for left, right, finished in join_order([factor.scope for factor in factors], self.sizes, kept):
@@ -123,13 +123,11 @@ class _Planner:
         if not result.gathers:  # no noise matters: the weight is that of a source with one certain value
             result.gathers = [(0, self._source(ONE, 1).repeat(result.rows))]
         result = self._add_repeats(result)
-        columns = []
-        for variable, target in zip(variables, targets, strict=True):
-            codes = (
-                [target.code] * result.rows if isinstance(target, Fixed) else result.columns[target].tolist()
-            )
-            columns.append(map(self.model.domains[variable.name].__getitem__, codes))
-        outcomes: list[Any] = list(zip(*columns, strict=True)) if columns else [()] * result.rows
+        columns, rows = [], result.rows
+        for target, values in targets:
+            codes = [target.code] * rows if isinstance(target, Fixed) else result.columns[target].tolist()
+            columns.append(map(values.__getitem__, codes))
+        outcomes: list[Any] = list(zip(*columns, strict=True)) if columns else [()] * rows
         return Plan(tuple(self.sources), tuple(self.sources.values()), tuple(self.steps), outcomes)
 
     def _source(self, name: str, size: int) -> np.ndarray:
@@ -138,16 +136,25 @@ class _Planner:
         self.entries += size
         return np.arange(self.entries - size, self.entries)
 
+    def _node(self, term: Term) -> tuple[int | Fixed, tuple[Value, ...]]:
+        """The node of a variable, or a new one for an expression, with the value of each of its codes."""
+        if isinstance(term, Variable):
+            return self.twin.variable(term), self.model.values(term.name)
+        mechanism = tabulate_term(term, self.model.values)
+        return self.twin.mechanism(mechanism), mechanism.values
+
     def _evidence(self, term: Term) -> Relation:
         match term:
-            case Operation("==", (Variable() as variable, Constant(value))) if value in self.model.values(
-                variable.name
-            ):
-                node, true = self.twin.variable(variable), [self.model.code(variable.name, value)]
-            case _:  # any other event needs a node of its own
-                mechanism = tabulate_term(term, self.model.values)
-                node = self.twin.mechanism(mechanism)
-                true = [code for code, value in enumerate(mechanism.values) if number(value)]
+            case Operation("==", (Variable(name) as x, Constant(value))) if value in self.model.values(name):
+                node, true = self.twin.variable(x), [self.model.code(name, value)]
+            case _:
+                node, values = self._node(term)
+                if others := [value for value in map(number, values) if value not in (0, 1)]:
+                    raise CfinvError(
+                        f"an event must be true or false, but this one, or a part, can be {listed(others)}; "
+                        "compare it, as in '... > 0', or ask for its mean with expectation()"
+                    )
+                true = [code for code, value in enumerate(values) if value]
         if isinstance(node, Fixed):
             return Relation(int(node.code in true), {})
         return Relation(len(true), {node: np.array(true, dtype=np.intp)})

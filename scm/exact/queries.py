@@ -8,6 +8,7 @@ import numpy as np
 
 from cfinv.errors import CfinvError, located
 from scm.core.expressions import Constant, Operation, Term, conjuncts, parse
+from scm.core.interpreter import number
 from scm.core.model import CausalModel
 from scm.core.values import Value, Variable, as_value, assignment
 from scm.exact.arithmetic import Weights, answer, float_weights, support, weights
@@ -21,13 +22,8 @@ def as_variable(model: CausalModel, variable: str | Variable) -> Variable:
     """A variable from its name, from text such as "Y(X=1)", or from ``scm.at``."""
     if isinstance(variable, Variable):
         return variable
-    if (
-        variable not in model.order
-        and "(" in variable
-        and isinstance(term := parse(variable, worlds=True), Variable)
-    ):
-        return term
-    return Variable(variable)
+    term = parse(variable, worlds=True) if variable not in model.order and "(" in variable else None
+    return term if isinstance(term, Variable) else Variable(variable)
 
 
 def event_terms(model: CausalModel, event: Event | None) -> list[Term]:
@@ -37,6 +33,8 @@ def event_terms(model: CausalModel, event: Event | None) -> list[Term]:
     if isinstance(event, str):
         with located("event"):
             return conjuncts(parse(event, worlds=True))
+    if not isinstance(event, Mapping):
+        raise CfinvError(f"an event is an expression in quotes, or a mapping to values, not {event!r:.60}")
     return [
         Operation("==", (as_variable(model, key), Constant(as_value(value)))) for key, value in event.items()
     ]
@@ -62,12 +60,10 @@ def impossible(model: CausalModel, given: Event | None, selected: bool) -> Cfinv
 
 
 def joint_weights(
-    model: CausalModel, variables: Sequence[str | Variable], given: Event | None, selected: bool
+    model: CausalModel, terms: Sequence[Term], given: Event | None, selected: bool
 ) -> tuple[Plan, Weights]:
-    """The plan and the unnormalised law of ``variables``; the evidence is checked to be possible."""
-    joint = plan(
-        model, [as_variable(model, variable) for variable in variables], event_terms(model, given), selected
-    )
+    """The plan and the unnormalised law of ``terms``; the evidence is checked to be possible."""
+    joint = plan(model, terms, event_terms(model, given), selected)
     found = weights(joint, model)
     if not any(found.entries):
         raise impossible(model, given, selected)
@@ -79,7 +75,8 @@ def distribution(
 ) -> dict[tuple[Value, ...], Any]:
     if isinstance(variables, str | Variable):
         raise CfinvError(f"give a list of variables, such as [{str(variables)!r}]")
-    joint, (entries, _, inexact) = joint_weights(model, variables, given, selected)
+    terms = [as_variable(model, variable) for variable in variables]
+    joint, (entries, _, inexact) = joint_weights(model, terms, given, selected)
     total = sum(entries)
     return {
         outcome: answer(weight, total, inexact)
@@ -88,8 +85,26 @@ def distribution(
     }
 
 
+def expectation(model: CausalModel, expression: str | Variable, given: Event | None, selected: bool) -> Any:
+    if not isinstance(expression, str | Variable):
+        raise CfinvError(f"expected an expression in quotes, or a variable, not {expression!r:.60}")
+    with located("expression"):
+        is_variable = isinstance(expression, Variable) or expression in model.order
+        term = as_variable(model, expression) if is_variable else parse(str(expression), worlds=True)
+    joint, (entries, _, inexact) = joint_weights(model, [term], given, selected)
+    moment = sum(number(value) * weight for (value,), weight in zip(joint.outcomes, entries, strict=True))
+    return answer(moment, sum(entries), inexact)
+
+
 class Query:
-    """P(event | given), planned once."""
+    """P(event | given), planned once by variable elimination on the twin network. ``SCM.query`` makes one.
+
+    Args:
+        model: A finite model.
+        event: An expression that is true or false, or a mapping from variables to values.
+        given: The evidence, in the same forms, or None.
+        selected: Whether to speak of the units that selection keeps.
+    """
 
     def __init__(self, model: CausalModel, event: Event, given: Event | None, selected: bool) -> None:
         self._model, self._given = model, given
@@ -116,11 +131,9 @@ class Query:
         if not any(evidence.entries):
             raise impossible(model, self._given, self._selected)
         numerator, denominator = sum(event.entries), sum(evidence.entries)
-        if event.inexact or evidence.inexact:
-            return answer(
-                Fraction(numerator) * evidence.scale, Fraction(denominator) * event.scale, inexact=True
-            )
-        return answer(numerator * evidence.scale, denominator * event.scale)
+        if inexact := event.inexact or evidence.inexact:
+            numerator, denominator = Fraction(numerator), Fraction(denominator)
+        return answer(numerator * evidence.scale, denominator * event.scale, inexact)
 
     def _in_floats(self, noise: Mapping[str, np.ndarray]) -> Any:
         probability = float_weights(self._event, self._model, noise).sum(axis=0)

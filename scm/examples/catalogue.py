@@ -2,13 +2,17 @@
 
 import functools
 import itertools
+import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from cfinv.errors import CfinvError, unknown
 from scm.examples.paper_graphs import GRAPHS, bit, continuous_figure1, figure1
 from scm.model import SCM, load, loads
+
+#: A model, its file, or the name of a built-in one.
+ModelSource: TypeAlias = SCM | str | os.PathLike[str]
 
 
 def coin_bet(*, heads: Any = "1/2", bet_on_heads: Any = "1/2") -> SCM:
@@ -48,21 +52,40 @@ def _from_file(file: Path, **parameters: Any) -> SCM:
 
 
 def example_names(*, continuous: bool = False) -> list[str]:
-    """The names of the finite built-in models, or of those with continuous inputs."""
+    """List the built-in models.
+
+    Args:
+        continuous: List those with continuous inputs, and not the finite ones.
+
+    Returns:
+        Their names.
+    """
     return list(_builders(continuous))
 
 
 def example(name: str, **parameters: Any) -> SCM:
-    """A built-in model. ``parameters`` go to ``figure1`` or ``continuous_figure1``, or name noise."""
+    """Build a built-in model.
+
+    Args:
+        name: One of ``example_names()``.
+        **parameters: Those of ``figure1`` or ``continuous_figure1``, or new probabilities for some noise.
+
+    Returns:
+        The model.
+    """
     builders = _builders(False) | _builders(True)
     if name not in builders:
         raise unknown("built-in model", name, builders)
     return builders[name](**parameters)
 
 
-def file_or_example(name: str) -> SCM:
-    """The model in the file ``name`` if there is one, otherwise the built-in model of that name."""
-    path = Path(name)
+def file_or_example(source: ModelSource) -> SCM:
+    """A model as it is; the model in a file, if there is one; or else the built-in model of that name."""
+    if isinstance(source, SCM):
+        return source
+    if not isinstance(source, str | os.PathLike):
+        raise CfinvError(f"expected an SCM, a model file or a built-in model's name, not {source!r:.60}")
+    path = Path(name := os.fspath(source))
     if path.is_file() or path.suffix or len(path.parts) > 1:
         return load(path)
     try:

@@ -53,15 +53,25 @@ def figure1(
     label_noise: Any = "1/4",
     proxy_noise: Any = "1/20",
 ) -> SCM:
-    """A binary model of the "anti-causal" or the "causal" graph.
-
-    Args:
-        purely_spurious: if False, the input has a part B that tells more about Y than W and Z do.
-        association: how often the confounder, and selection, each favour Y = Z.
-        label_noise: how often W and Y disagree along their edge.
-        proxy_noise: how often A differs from Z.
+    """A binary model of the anti-causal or the causal graph.
 
     In the confounded causal graph, half of the units take their label from U, which is additive.
+
+    Args:
+        graph: "anti-causal" or "causal".
+        confounded: Whether Y and Z have a common cause U.
+        selected: Whether units are selected on Y and Z.
+        purely_spurious: If False, the input has a part B that tells more about Y than W and Z do.
+        association: How often the confounder, and selection, each favour Y = Z.
+        label_noise: How often W and Y disagree along their edge.
+        proxy_noise: How often A differs from Z.
+
+    Returns:
+        The model, with its roles.
+
+    References:
+        Veitch, D'Amour, Yadlowsky and Eisenstein (2021), Counterfactual invariance to spurious correlations,
+        Figure 1.
     """
     noise, equations, roles = _association(graph, confounded, selected, association)
     noise |= {"NA": bit(proxy_noise)} | ({} if purely_spurious else {"NB": bit(label_noise)})
@@ -90,9 +100,22 @@ def continuous_figure1(
 ) -> SCM:
     """A purely spurious model with binary Y and Z, whose inputs W and A are vectors with Gaussian noise.
 
-    The means of W for the two labels lie ``2 * signal`` standard deviations apart, and those of A for the
-    two values of Z ``2 * proxy_signal``. If ``nonlinear``, Y goes with the length of W rather than its
-    direction, and A is bent by sinh. The other arguments are those of ``figure1``.
+    Args:
+        graph: "anti-causal" or "causal".
+        confounded: Whether Y and Z have a common cause U.
+        selected: Whether units are selected on Y and Z.
+        nonlinear: Whether Y goes with the length of W rather than its direction, and A is bent by sinh.
+        association: How often the confounder, and selection, each favour Y = Z.
+        dimensions: The length of W, and of A.
+        signal: The means of W for the two labels lie ``2 * signal`` standard deviations apart.
+        proxy_signal: The same for A and the two values of Z.
+
+    Returns:
+        The model, with its roles.
+
+    References:
+        Veitch, D'Amour, Yadlowsky and Eisenstein (2021), Counterfactual invariance to spurious correlations,
+        Figure 1.
     """
     import pyro.distributions as dist
     import torch

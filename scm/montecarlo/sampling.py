@@ -25,7 +25,13 @@ _DRAWS_TO_JUDGE = 10**7
 
 @dataclass(frozen=True)
 class Sample:
-    """Row i of every array is the same unit. ``counterfactual[k]`` holds the values under ``worlds[k]``."""
+    """Units in the factual world and in counterfactual ones. Row i of every array is the same unit.
+
+    Attributes:
+        factual: Each variable's values.
+        counterfactual: The same under each of ``worlds``.
+        worlds: The interventions of each counterfactual world.
+    """
 
     factual: dict[str, np.ndarray]
     counterfactual: tuple[dict[str, np.ndarray], ...]

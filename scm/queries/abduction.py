@@ -11,11 +11,13 @@ from cfinv.report.plotting import BLUE, plain, subplots
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View, show
 from scm.core.values import as_array, at
+from scm.io.display import numeric_frame
 from scm.model import SCM
 from scm.montecarlo.propagation import States, as_state, as_values, intervene, propagate
 from scm.montecarlo.sampling import draw_noise, scalar_columns
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.figure import Figure
 
 _FEWEST_EFFECTIVE_DRAWS = 30
@@ -23,10 +25,14 @@ _FEWEST_EFFECTIVE_DRAWS = 30
 
 @dataclass(frozen=True)
 class Counterfactual(Result):
-    """The law of what an intervention affects: row i of ``values`` has probability ``weights[i]``.
+    """The counterfactual distribution, for one observed unit, of what an intervention affects.
 
-    ``effective_draws`` is None if the answer is exact. Otherwise the rows are importance samples, as
-    informative as that many independent ones.
+    Attributes:
+        intervention: The values that were set.
+        effective_draws: None if the answer is exact. Otherwise the rows are importance samples, as
+            informative as that many independent ones.
+        values: For each affected variable, its value in each row.
+        weights: The probability of each row.
     """
 
     intervention: dict[str, Any]
@@ -46,9 +52,6 @@ class Counterfactual(Result):
             return sum(weight * value for weight, value in zip(self.weights, values.tolist(), strict=True))
         return np.average(values, axis=0, weights=self.weights)
 
-    def _columns(self) -> dict[str, np.ndarray]:
-        return scalar_columns(self.values)
-
     def _law(self, column: np.ndarray) -> dict[Any, Any]:
         return {value: self.weights[column == value].sum() for value in sorted(set(column.tolist()), key=str)}
 
@@ -56,43 +59,38 @@ class Counterfactual(Result):
         if len(column) == 1:
             return show(column.tolist()[0])
         if column.dtype.kind != "f":
-            return ", ".join(
-                f"{show(value)} with probability {show(chance)}"
-                for value, chance in self._law(column).items()
-            )
+            return ", ".join(f"{show(v)} with probability {show(p)}" for v, p in self._law(column).items())
         weights = self.weights.astype(float)
         low, high = np.quantile(column, [0.025, 0.975], weights=weights, method="inverted_cdf")
         return f"mean {np.average(column, weights=weights):.4g}, 95% between {low:.4g} and {high:.4g}"
 
+    def _summaries(self) -> dict[str, str]:
+        return {name: self._summary(column) for name, column in scalar_columns(self.values).items()}
+
     def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {
-            "variables": {name: self._summary(column) for name, column in self._columns().items()}
-        }
+        return super().to_dict() | {"variables": self._summaries()}
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each outcome or draw, with a column for each variable and one for its probability."""
+        return numeric_frame(scalar_columns(self.values) | {"P(row)": self.weights})
 
     def view(self) -> View:
-        how = "Exact."
-        if self.effective_draws is not None:
-            how = (
-                f"Estimated from {len(self.weights):,} importance samples, worth "
-                f"{self.effective_draws:,.0f} independent ones."
-            )
-        rows = [(name, self._summary(column)) for name, column in self._columns().items()]
+        how, draws = "Exact.", len(self.weights)
+        if worth := self.effective_draws:
+            how = f"Estimated from {draws:,} importance samples, worth {worth:,.0f} independent ones."
+        table = ReportTable("", ["Variable", "Would have been"], list(self._summaries().items()))
         setting = ", ".join(f"{name}={show(value)}" for name, value in self.intervention.items())
-        return View(
-            f"This unit under {setting}", [ReportTable("", ["Variable", "Would have been"], rows), how]
-        )
+        return View(f"This unit under {setting}", [table, how])
 
     def plot(self) -> "Figure":
-        columns = list(self._columns().items())[:6]
+        columns = list(scalar_columns(self.values).items())[:6]
         figure, panels = subplots(1, len(columns), size=(1 + 2.6 * len(columns), 2.8), squeeze=False)
         for axes, (name, column) in zip(panels[0], columns, strict=True):
             if column.dtype.kind == "f" and len(column) > 1:
                 axes.hist(column, bins=40, weights=self.weights.astype(float), color=BLUE)
             else:
                 law = self._law(column)
-                axes.bar(
-                    [plain(value) for value in law], [float(chance) for chance in law.values()], color=BLUE
-                )
+                axes.bar(list(map(plain, law)), list(map(float, law.values())), color=BLUE)
             axes.set(xlabel=plain(name), ylabel="Probability")
         return figure
 
@@ -106,15 +104,26 @@ def counterfactual(
     tolerance: float | None = None,
     seed: int = 0,
 ) -> Counterfactual:
-    """Infer a unit's noise from ``observed``, apply ``do``, and predict.
+    """The counterfactual of one observed unit, by abduction, action and prediction.
 
     The answer is exact on a finite model, and wherever the observations fix all the noise that matters.
-    Otherwise it comes from importance sampling of the Pyro program, with ``draws`` draws. The unit is taken
-    to have passed selection.
+    Otherwise it comes from importance sampling of the Pyro program. The unit is taken to have passed
+    selection.
 
     Args:
-        tolerance: a continuous observation whose equation cannot be inverted has probability 0. Give the
+        model: Any model.
+        observed: The unit's values of some variables.
+        do: The intervention.
+        draws: How many importance samples.
+        tolerance: A continuous observation whose equation cannot be inverted has probability 0. Give the
             standard deviation of a Gaussian measurement error on it to get an approximate answer.
+        seed: The seed of the samples.
+
+    Returns:
+        The law of the variables that the intervention affects.
+
+    References:
+        Pearl (2009), Causality, second edition, section 7.1.
     """
     model.check_names([*observed, *do])
     affected = model.affected(do)
@@ -123,26 +132,22 @@ def counterfactual(
         raise CfinvError(f"an intervention on {', '.join(do) or 'nothing'} affects no other variable")
     if model.is_finite:
         law = model.distribution([at(name, **do) for name in targets], given=observed)
-        columns = (as_array(column) for column in zip(*law, strict=True))
-        return Counterfactual(
-            dict(do), None, dict(zip(targets, columns, strict=True)), np.array(list(law.values()))
-        )
+        values = dict(zip(targets, map(as_array, zip(*law, strict=True)), strict=True))
+        return Counterfactual(dict(do), None, values, np.array(list(law.values())))
     states, weights, known = _abduce(model, observed, draws, tolerance, seed)
     changed = intervene(model, states, do, draws)
-    values = {name: as_values(model, name, changed[name]) for name in targets}
+
+    def rows(kept: Any) -> dict[str, np.ndarray]:
+        return {name: as_values(model, name, changed[name])[kept] for name in targets}
+
     if all(parent in known or parent in affected for name in targets for parent in model.parents(name)):
-        return Counterfactual(
-            dict(do), None, {name: value[[weights.argmax()]] for name, value in values.items()}, np.ones(1)
-        )
+        return Counterfactual(dict(do), None, rows([weights.argmax()]), np.ones(1))
     effective = float(1 / (weights**2).sum())
     if effective < _FEWEST_EFFECTIVE_DRAWS:
         raise CfinvError(
             f"{draws:,} draws are worth only {effective:.1f} for so unlikely a unit; ask for more draws"
         )
-    kept = weights > 0
-    return Counterfactual(
-        dict(do), effective, {name: value[kept] for name, value in values.items()}, weights[kept]
-    )
+    return Counterfactual(dict(do), effective, rows(weights > 0), weights[weights > 0])
 
 
 def _abduce(
@@ -158,10 +163,8 @@ def _abduce(
     inverses = continuous_parts(model).inverses
     prior = propagate(model, draw_noise(model, draws, np.random.default_rng(seed)), draws)
     data = {name: as_state(model, name, value, prior[name]) for name, value in observed.items()}
-    data |= {
-        name: site_values(model, name)[data[name].astype(np.int64)]
-        for name in data.keys() & model.domains.keys()
-    }
+    for name in data.keys() & model.domains.keys():
+        data[name] = site_values(model, name)[data[name].astype(np.int64)]
     # A continuous value that no draw can hit exactly.
     blurred = {
         name: data.pop(name)
@@ -171,13 +174,11 @@ def _abduce(
         and (name not in inverses or inverses[name].noise in observed)
         and len(prior[name].unique(dim=0)) > draws / 10
     }
-    if bool(blurred) != bool(tolerance):
-        raise CfinvError(
-            f"the equation of {min(blurred)} cannot be solved for its noise: declare it Invertible, "
-            f"or give a tolerance"
-            if blurred
-            else "every observation is matched exactly, so the tolerance would be ignored"
-        )
+    if blurred and not tolerance:
+        remedy = "declare it Invertible, or give a tolerance"
+        raise CfinvError(f"the equation of {min(blurred)} cannot be solved for its noise: {remedy}")
+    if tolerance and not blurred:
+        raise CfinvError("every observation is matched exactly, so the tolerance would be ignored")
     with torch.random.fork_rng(devices=[]), pyro.plate("units", draws):
         torch.manual_seed(seed)
         trace = pyro.poutine.trace(pyro.poutine.condition(model, data)).get_trace(selected=True)
@@ -185,9 +186,8 @@ def _abduce(
     log_weights = torch.zeros(draws, dtype=torch.float64)
     log_weights += sum(trace.nodes[name]["log_prob"] for name in trace.observation_nodes)
     for name, value in blurred.items():
-        log_weights -= (((trace.nodes[name]["value"] - value) / tolerance) ** 2).reshape(draws, -1).sum(
-            -1
-        ) / 2
+        errors = (trace.nodes[name]["value"] - value) / tolerance
+        log_weights -= errors.square().reshape(draws, -1).sum(-1) / 2
     if not log_weights.isfinite().any():
         raise CfinvError(
             f"impossible evidence: none of {draws:,} draws agrees with the values of {', '.join(observed)}"

@@ -1,5 +1,6 @@
 """Learning a finite model's probabilities from data, and what that leaves open about causation."""
 
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -8,76 +9,115 @@ import numpy as np
 
 from cfinv.errors import CfinvError, located, unknown
 from cfinv.progress import progress
-from cfinv.report.plotting import BLUE, RED, plain, subplots
+from cfinv.report.plotting import BLUE, RED, draw_intervals, subplots
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View
 from cfinv.stats import Estimate
 from scm.core.values import Variable, assignment, value_from_text
 from scm.exact.arithmetic import support, tensor_weights
 from scm.exact.plans import Plan, plan
+from scm.io.display import numeric_frame
 from scm.model import SCM
 from scm.queries.necessity import causation
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.figure import Figure
 
 _WARM_UP = 80
+_NUTS_SETTINGS = {
+    "step_size": 0.01,
+    "adapt_mass_matrix": False,
+    "max_tree_depth": 8,
+    "target_accept_prob": 0.7,
+}
 _TOTAL_SPREAD = 0.1
 _MOST_R_HAT = 1.1
 _FEWEST_EFFECTIVE_DRAWS = 50
 
 
-def _credible(draws: np.ndarray) -> Estimate:
-    """The posterior mean with its central 95% interval."""
+def _credible(draws: np.ndarray, rows: int) -> Estimate:
+    """The posterior mean with its central 95% credible interval. It rests on ``rows`` rows of data."""
     lower, upper = np.quantile(draws, [0.025, 0.975]).tolist()
-    return Estimate(float(draws.mean()), lower, upper, len(draws))
+    return Estimate(float(draws.mean()), lower, upper, rows)
+
+
+class _PosteriorSummary(Result):
+    basis = Basis.ESTIMATED
+
+    @abstractmethod
+    def _estimates(self) -> dict[str, Estimate]:
+        """The credible interval of each quantity."""
+
+    def _table(self) -> ReportTable:
+        columns = ["Quantity", "Posterior mean [95% credible interval]"]
+        return ReportTable("", columns, list(self._estimates().items()))
+
+    def to_frame(self) -> "pd.DataFrame":
+        return numeric_frame([{"quantity": name} | vars(each) for name, each in self._estimates().items()])
 
 
 @dataclass(frozen=True)
-class PosteriorCausation(Result):
-    """Posterior means with 95% credible intervals."""
+class PosteriorCausation(_PosteriorSummary):
+    """The posterior of the probabilities of causation.
 
-    pn: Estimate  # NaN, shown as undefined, if the event that it conditions on is impossible
+    Each estimate is the posterior mean with its central 95% credible interval, and its ``n`` is the number of
+    rows of data. It is NaN, shown as undefined, if the event that it conditions on is impossible.
+
+    Attributes:
+        pn: The probability of necessity.
+        ps: The probability of sufficiency.
+        pns: The probability of both.
+        diagnosis: Whether the sampler mixed, in words.
+        draws: The draws of "pn", "ps" and "pns".
+    """
+
+    pn: Estimate
     ps: Estimate
     pns: Estimate
     diagnosis: str
     draws: dict[str, np.ndarray] = field(repr=False)
 
-    basis = Basis.ESTIMATED
+    def _estimates(self) -> dict[str, Estimate]:
+        return {"PN": self.pn, "PS": self.ps, "PNS": self.pns}
 
     def view(self) -> View:
-        rows = [("PN", self.pn), ("PS", self.ps), ("PNS", self.pns)]
+        headline = ", ".join(f"{name} {estimate}" for name, estimate in self._estimates().items())
         caution = "Where data fix a quantity only up to bounds, its spread inside them reflects the prior."
-        table = ReportTable("", ["Quantity", "Posterior mean [95% credible interval]"], rows)
-        return View(
-            ", ".join(f"{name} {estimate}" for name, estimate in rows), [table, caution, self.diagnosis]
-        )
+        return View(headline, [self._table(), caution, self.diagnosis])
 
     def plot(self, bounds: Mapping[str, tuple[Any, Any]] | None = None) -> "Figure":
-        """Histograms of the draws. ``bounds`` maps "pn", "ps" or "pns" to limits to draw beside them."""
+        """Draw a histogram of each quantity's draws.
+
+        Args:
+            bounds: For any of "pn", "ps" and "pns", limits to draw beside the draws.
+
+        Returns:
+            The matplotlib figure.
+        """
         figure, panels = subplots(1, 3, size=(9, 2.8))
         for axes, (name, draws) in zip(panels, self.draws.items(), strict=True):
             axes.hist(draws[~np.isnan(draws)], bins=np.linspace(0, 1, 51), color=BLUE)
             axes.set(xlabel=name.upper(), ylabel="Posterior draws")
-            if bounds and name in bounds:
-                ends = [float(end) for end in bounds[name]]
-                axes.vlines(
-                    ends,
-                    0,
-                    1,
-                    transform=axes.get_xaxis_transform(),
-                    color=RED,
-                    linestyle="--",
-                )
+            for end in (bounds or {}).get(name, ()):
+                axes.axvline(float(end), color=RED, linestyle="--")
                 axes.set_title("Dashed: the bounds", fontsize="medium")
         return figure
 
 
 @dataclass(frozen=True)
-class Posterior(Result):
-    """NUTS draws of each learned noise's probabilities, of shape (draws, values).
+class Posterior(_PosteriorSummary):
+    """The posterior of a model's probabilities, as draws from NUTS.
 
-    ``r_hat`` is the largest split R-hat, and ``effective_draws`` the smallest effective sample size.
+    Its intervals are central 95% credible intervals, and their ``n`` is ``rows``.
+
+    Attributes:
+        rows: How many units the data hold.
+        r_hat: The largest split R-hat.
+        effective_draws: The smallest effective sample size.
+        divergences: How many trajectories diverged.
+        draws: For each learned noise, its probabilities, of shape (draws, values).
+        model: The model.
     """
 
     rows: int
@@ -87,50 +127,46 @@ class Posterior(Result):
     draws: dict[str, np.ndarray] = field(repr=False)
     model: SCM = field(repr=False)
 
-    basis = Basis.ESTIMATED
-
     @property
     def converged(self) -> bool:
         return self.r_hat < _MOST_R_HAT and self.effective_draws >= _FEWEST_EFFECTIVE_DRAWS
 
     def _diagnosis(self) -> str:
         verdict = "The sampler mixed" if self.converged else "The sampler did NOT mix, so ask for more draws"
-        return (
-            f"{verdict}: R-hat {self.r_hat:.3f}, {self.effective_draws:.0f} effective draws, "
-            f"{self.divergences} divergences."
-        )
+        counts = f"{self.effective_draws:.0f} effective draws, {self.divergences} divergences"
+        return f"{verdict}: R-hat {self.r_hat:.3f}, {counts}."
 
     def _estimates(self) -> dict[str, Estimate]:
         return {
-            f"P({assignment([name], [value])})": _credible(column)
+            f"P({assignment([name], [value])})": _credible(column, self.rows)
             for name, draws in self.draws.items()
             for value, column in zip(self.model.values(name), draws.T, strict=True)
         }
 
     def causation(self, cause: str, effect: str, **options: Any) -> PosteriorCausation:
-        """PN, PS and PNS, computed exactly for every draw. ``options`` are those of ``scm.causation``."""
+        """Compute PN, PS and PNS exactly for every draw.
+
+        Args:
+            cause: The variable to intervene on.
+            effect: The outcome.
+            **options: Those of ``scm.causation``.
+
+        Returns:
+            Their posterior.
+        """
         each = causation(self.model, cause, effect, noise=self.draws, **options)
         draws = {"pn": each.pn, "ps": each.ps, "pns": each.pns}
-        return PosteriorCausation(
-            _credible(each.pn), _credible(each.ps), _credible(each.pns), self._diagnosis(), draws
-        )
+        pn, ps, pns = (_credible(values, self.rows) for values in draws.values())
+        return PosteriorCausation(pn, ps, pns, self._diagnosis(), draws)
 
     def view(self) -> View:
-        table = ReportTable(
-            "", ["Parameter", "Posterior mean [95% credible interval]"], list(self._estimates().items())
-        )
-        return View(f"The posterior from {self.rows:,} rows. {self._diagnosis()}", [table])
+        return View(f"The posterior from {self.rows:,} rows. {self._diagnosis()}", [self._table()])
 
     def plot(self) -> "Figure":
         estimates = self._estimates()
         figure, axes = subplots(size=(6, 1.2 + 0.3 * len(estimates)))
-        names = [plain(name) for name in estimates]
-        axes.hlines(
-            names, [e.lower for e in estimates.values()], [e.upper for e in estimates.values()], color=BLUE
-        )
-        axes.scatter([e.value for e in estimates.values()], names, color=BLUE)
+        draw_intervals(axes, list(estimates), list(estimates.values()))
         axes.set(xlim=(0, 1), xlabel="Posterior mean and 95% credible interval")
-        axes.invert_yaxis()
         return figure
 
 
@@ -143,14 +179,23 @@ def learn(
     draws: int = 600,
     seed: int = 0,
 ) -> Posterior:
-    """The posterior over noise probabilities, under uniform Dirichlet priors, by Pyro's NUTS.
+    """Bayesian estimation of a finite model's noise probabilities, under uniform Dirichlet priors, by NUTS.
 
     Args:
-        data: a DataFrame or a mapping of columns. Each is a variable of the model; the others are latent.
+        model: A finite model, whose equations are kept.
+        data: A DataFrame or a mapping of columns. Each is a variable of the model; the others are latent.
             The rows are taken to have passed the model's selection.
-        noise: the noise to learn (by default, all). The rest keeps the model's probabilities, and a
+        noise: The noise to learn (by default, all). The rest keeps the model's probabilities, and a
             probability of 0 stays 0.
-        count: a column that says how many units each row stands for.
+        count: A column that says how many units each row stands for.
+        draws: How many draws to keep.
+        seed: The sampler's seed.
+
+    Returns:
+        The draws, with diagnostics of the sampler.
+
+    References:
+        Hoffman and Gelman (2014), The No-U-Turn sampler.
     """
     import torch
     from pyro.infer import MCMC, NUTS
@@ -179,22 +224,13 @@ def learn(
         laws = masses(point["x"])
         weights = tensor_weights(joint, model, laws)  # each noise's total cancels in the ratio below
         totals = torch.stack([law.sum() for law in laws.values()])
-        return (((totals - 1) / _TOTAL_SPREAD) ** 2).sum() / 2 - observed @ (
-            weights[seen] / weights.sum()
-        ).log()
+        log_likelihood = observed @ (weights[seen] / weights.sum()).log()
+        return (((totals - 1) / _TOTAL_SPREAD) ** 2).sum() / 2 - log_likelihood
 
+    start = {"x": torch.from_numpy(np.concatenate([np.full(size, 1 / size) for size in sizes.values()]))}
     with torch.random.fork_rng(devices=[]), progress(None, "Sampling the posterior", _WARM_UP + draws) as bar:
         torch.manual_seed(seed)
-        start = {
-            "x": torch.tensor([1 / size for size in sizes.values() for _ in range(size)], dtype=torch.float64)
-        }
-        kernel = NUTS(
-            potential_fn=potential,
-            step_size=0.01,
-            adapt_mass_matrix=False,
-            max_tree_depth=8,
-            target_accept_prob=0.7,
-        )
+        kernel = NUTS(potential_fn=potential, **_NUTS_SETTINGS)
         chain = MCMC(kernel, draws, _WARM_UP, start, hook_fn=lambda *_: bar.update(), disable_progbar=True)
         chain.run()
     found = {name: law / law.sum(-1, keepdim=True) for name, law in masses(chain.get_samples()["x"]).items()}
@@ -224,9 +260,8 @@ def _counts(model: SCM, data: Any, count: str | None) -> tuple[Plan, np.ndarray]
     possible = set(support(joint, model))
     position = {outcome: index for index, outcome in enumerate(joint.outcomes) if outcome in possible}
     counts = np.zeros(len(joint.outcomes))
-    for row, total in (
-        pd.Series(units, frame.index).groupby([frame[name] for name in frame], dropna=False).sum().items()
-    ):
+    totals = pd.Series(units, frame.index).groupby([frame[name] for name in frame], dropna=False).sum()
+    for row, total in totals.items():
         with located("data"):
             cells = row if isinstance(row, tuple) else (row,)
             outcome = tuple(value_from_text(cell) for cell in cells)

@@ -1,13 +1,14 @@
 """Pearl's (1999) probabilities of necessity and sufficiency, on a fully specified model."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cfinv.errors import CfinvError
-from cfinv.report.plotting import BLUE, plain, subplots
+from cfinv.errors import CfinvError, listed, option, worded
+from cfinv.levels import truths
+from cfinv.report.plotting import plain
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View, show
 from scm.core.equations import Table
@@ -15,20 +16,31 @@ from scm.core.noise import is_symbolic
 from scm.core.values import Value, Variable, as_value, at, literal
 from scm.exact.arithmetic import answer, float_weights
 from scm.exact.queries import Event, describe, impossible, joint_weights
+from scm.examples.catalogue import ModelSource, file_or_example
+from scm.io.display import numeric_frame, stacked_bars
 from scm.model import SCM
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.figure import Figure
-
-_TRUE_FALSE = (("yes", "no"), ("true", "false"))
 
 
 @dataclass(frozen=True)
 class Causation(Result):
-    """PN, PS and PNS. PN or PS is None when the event that it conditions on has probability 0.
+    """The probabilities of necessity (PN), of sufficiency (PS) and of both (PNS).
 
-    With (x, x') the cause's pair of values and (y, y') the effect's:
-    PN = P(Y(x') = y' | x, y), PS = P(Y(x) = y | x', y'), and PNS = P(Y(x) = y, Y(x') = y').
+    PN or PS is None when the event that it conditions on has probability 0.
+
+    Attributes:
+        pn: P(Y(x') = y' | x, y).
+        ps: P(Y(x) = y | x', y').
+        pns: P(Y(x) = y, Y(x') = y').
+        cause: The variable X.
+        effect: The variable Y.
+        cause_values: The pair (x, x').
+        effect_values: The pair (y, y').
+        population: The units that the probabilities speak of, in words.
+        model: The model.
     """
 
     pn: Any
@@ -39,6 +51,7 @@ class Causation(Result):
     cause_values: tuple[Value, Value]
     effect_values: tuple[Value, Value]
     population: str
+    model: SCM = field(repr=False, compare=False)
 
     basis = Basis.EXACT
 
@@ -57,11 +70,15 @@ class Causation(Result):
             (name, _summary(value), meaning if value is not None else f"{meaning}; there are no such units")
             for (name, value), meaning in zip(self._quantities().items(), meanings, strict=True)
         ]
-        return View(
-            f"Is {x}, rather than {other_x}, a cause of {y}? "
-            + ", ".join(f"{name} {value}" for name, value, _ in rows),
-            [ReportTable("", ["Quantity", "Value", "Meaning"], rows), f"Population: {self.population}."],
-        )
+        answers = ", ".join(f"{name} {value}" for name, value, _ in rows)
+        table = ReportTable("", ["Quantity", "Value", "Meaning"], rows)
+        headline = f"Is {x}, rather than {other_x}, a cause of {y}? {answers}"
+        return View(headline, [table, f"Population: {self.population}."])
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each quantity. Under arrays of probabilities, a row for each of its values."""
+        rows = [(name, each) for name, value in self._quantities().items() for each in np.ravel(value)]
+        return numeric_frame(rows, columns=["Quantity", "Value"])
 
     def _repr_html_(self) -> Any:
         return None if self._repr_latex_() else super()._repr_html_()
@@ -78,29 +95,23 @@ class Causation(Result):
         return r"$$\begin{aligned}" + r" \\ ".join(lines) + r"\end{aligned}$$"
 
     def plot(self) -> "Figure":
-        figure, axes = subplots(size=(6, 2.4))
         quantities = self._quantities()
-        heights = [
-            0.0 if v is None or is_symbolic(v) else float(np.nanmean(np.array(v, dtype=float)))
-            for v in quantities.values()
+        names = [f"{name} {_summary(value)}" for name, value in quantities.items()]
+        sizes = [
+            0 if v is None or is_symbolic(v) else np.nanmean(np.array(v, float)) for v in quantities.values()
         ]
-        bars = axes.barh(list(quantities), heights, color=BLUE)
-        axes.bar_label(bars, [plain(_summary(value)) for value in quantities.values()], padding=4)
-        axes.set(
-            xlim=(0, 1.12), xlabel="Probability", title=plain(f"{self.cause} as a cause of {self.effect}")
-        )
-        axes.invert_yaxis()
-        return figure
+        title = plain(f"{self.cause} as a cause of {self.effect}")
+        return stacked_bars(names, {"Probability": sizes}, xlim=(0, 1), xlabel="Probability", title=title)
 
 
 def _summary(value: Any) -> str:
-    return (
-        f"{np.nanmean(value):.4g} (mean of {value.size:,})" if isinstance(value, np.ndarray) else show(value)
-    )
+    if isinstance(value, np.ndarray):
+        return f"{np.nanmean(value):.4g} (mean of {value.size:,})"
+    return show(value)
 
 
 def causation(
-    model: SCM,
+    model: ModelSource,
     cause: str,
     effect: str,
     *,
@@ -110,16 +121,28 @@ def causation(
     selected: bool = False,
     noise: Mapping[str, np.ndarray] | None = None,
 ) -> Causation:
-    """The probabilities that ``cause`` is necessary, sufficient, and both, for ``effect``.
+    """The exact probabilities of causation: that a cause is necessary, sufficient, and both.
 
     Args:
-        cause_values, effect_values: (the value of interest, the one it is compared with). The default is
-            (1, 0), or yes and no; other variables need them.
-        given: evidence that narrows the population, such as covariates.
-        selected: speak of the units that selection keeps, not of the population before selection.
-        noise: arrays of shape (..., values) that replace some noise's probabilities. The answers are then
+        model: A finite model, its file, or the name of a built-in one.
+        cause: The variable to intervene on.
+        effect: The outcome.
+        cause_values: The value of interest, and the one that it is compared with. The default is (1, 0), or
+            yes and no; other variables need them.
+        effect_values: The same for the effect.
+        given: Evidence that narrows the population, such as covariates.
+        selected: Speak of the units that selection keeps, not of the population before selection.
+        noise: Arrays of shape (..., values) that replace some noise's probabilities. The answers are then
             arrays, with NaN where undefined.
+
+    Returns:
+        PN, PS and PNS.
+
+    References:
+        Pearl (1999), Probabilities of causation: three counterfactual interpretations and their
+        identification.
     """
+    model = original = file_or_example(model)
     if cause == effect:
         raise CfinvError(f"the cause and the effect are both {cause}")
     if selected and model.selection is None:
@@ -135,9 +158,7 @@ def causation(
         raise impossible(model, given, selected)
 
     def share(condition: Callable[[Value, Value, Value], bool]) -> Any:
-        rows = [
-            (row[1:], weight) for row, weight in zip(joint.outcomes, entries, strict=True) if condition(*row)
-        ]
+        rows = [(row[1:], w) for row, w in zip(joint.outcomes, entries, strict=True) if condition(*row)]
         zero = entries[0] * 0
         total = sum((weight for _, weight in rows), zero)
         both = sum((weight for responses, weight in rows if responses == (y, other_y)), zero)
@@ -145,11 +166,8 @@ def causation(
             return np.divide(both, total, out=np.full(np.shape(total), np.nan), where=total > 0)
         return answer(both, total, weights.inexact) if total else None
 
-    population = (
-        "the units that selection keeps"
-        if selected
-        else "all units" + ", before selection" * bool(model.selection)
-    )
+    everyone = "all units" + ", before selection" * bool(model.selection)
+    population = "the units that selection keeps" if selected else everyone
     return Causation(
         pn=share(lambda natural, under_x, _: (natural, under_x) == (x, y)),
         ps=share(lambda natural, _, under_other: (natural, under_other) == (other_x, other_y)),
@@ -159,6 +177,7 @@ def causation(
         cause_values=(x, other_x),
         effect_values=(y, other_y),
         population=population + (f", given {describe(given)}" if given else ""),
+        model=original,
     )
 
 
@@ -172,13 +191,11 @@ def _pair(model: SCM, name: str, role: str, chosen: Sequence[Any] | None) -> tup
         return as_value(chosen[0]), as_value(chosen[1])
     if set(values) <= {0, 1}:
         return 1, 0
-    by_word = {str(value).lower(): value for value in values}
-    for true, false in _TRUE_FALSE:
-        if len(values) == 2 and by_word.keys() == {true, false}:
-            return by_word[true], by_word[false]
+    if sorted(answers := truths(values) or []) == [0, 1]:
+        return values[answers.index(1)], values[answers.index(0)]
     raise CfinvError(
-        f"the {role} {name} takes the values {', '.join(map(str, values[:20]))}; choose the one of interest "
-        f"and the one to compare it with (--{role}-values A,B, or {role}_values=(A, B))"
+        f"the {role} {name} takes the values {listed(values, 20)}; choose the one of interest and the one to "
+        f"compare it with, by {option(f'{role}_values')}{worded('(A, B)', ' A,B')}"
     )
 
 

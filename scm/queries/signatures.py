@@ -1,8 +1,8 @@
 """The signatures of invariance that any causal graph implies, by d-separation."""
 
-import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import combinations
 from typing import TYPE_CHECKING
 
 import networkx as nx
@@ -11,7 +11,9 @@ from cfinv.errors import CfinvError, LimitError
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View
 from scm.core.graphs import node_set, parse_edges, selected_nodes
-from scm.model import SCM
+from scm.examples.catalogue import ModelSource, file_or_example
+from scm.io.display import numeric_frame
+from scm.io.drawing import plot_graph
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,9 +25,16 @@ _MOST_ROWS_SHOWN = 32
 
 @dataclass(frozen=True)
 class Signatures(Result):
-    """For each of ``conditioning_sets``, every function of ``invariant`` is independent of Z given that set.
+    """The conditional independences that every counterfactually invariant predictor has.
 
-    The sets are in order of size, and ``minimal`` holds those with no valid proper subset.
+    Attributes:
+        conditioning_sets: The sets given which every function of ``invariant`` is independent of Z, by size.
+        minimal: Those with no valid proper subset.
+        z: The variable that predictions should ignore.
+        invariant: The features that an invariant predictor may use.
+        observed: The variables that a signature may condition on.
+        selected: The variables that the data were selected on.
+        graph: The causal graph.
     """
 
     conditioning_sets: list[list[str]]
@@ -44,68 +53,58 @@ class Signatures(Result):
         def sentence(given: list[str]) -> str:
             return f"{predictor} is independent of {self.z}" + (f" given {', '.join(given)}" if given else "")
 
-        setting = (
-            f"Observed: {', '.join(self.observed) or 'nothing'}. Selected on: "
-            f"{', '.join(self.selected) or 'nothing'}."
-        )
-        rows = [
-            (sentence(given), given in self.minimal) for given in self.conditioning_sets[:_MOST_ROWS_SHOWN]
-        ]
-        title = (
-            f"The first {len(rows)} of {len(self.conditioning_sets):,}"
-            if len(rows) < len(self.conditioning_sets)
-            else ""
-        )
-        table = ReportTable(title, ["Signature", "Minimal"], rows)
-        if not rows:
+        observed, selected = (", ".join(names) or "nothing" for names in (self.observed, self.selected))
+        setting, sets = f"Observed: {observed}. Selected on: {selected}.", self.conditioning_sets
+        if not sets:
+            headline = f"There is no signature: nothing observed separates {predictor} from {self.z}."
             warning = "A penalty on any of these dependences would also punish invariant predictors."
-            return View(
-                f"There is no signature: nothing observed separates {predictor} from {self.z}.",
-                [setting, warning],
-            )
+            return View(headline, [setting, warning])
+        rows = [(sentence(given), given in self.minimal) for given in sets[:_MOST_ROWS_SHOWN]]
+        title = f"The first {len(rows)} of {len(sets):,}" if len(rows) < len(sets) else ""
+        table = ReportTable(title, ["Signature", "Minimal"], rows)
         caution = "A signature is necessary for invariance, and not sufficient."
         return View(f"{sentence(self.minimal[0])}.", [table, f"{setting} {caution}"])
 
     def to_frame(self) -> "pd.DataFrame":
-        import pandas as pd
-
-        return pd.DataFrame(
-            {"given": self.conditioning_sets, "minimal": [s in self.minimal for s in self.conditioning_sets]}
-        )
+        rows = [(given, given in self.minimal) for given in self.conditioning_sets]
+        return numeric_frame(rows, columns=["given", "minimal"])
 
     def plot(self) -> "Figure":
-        from scm.io.drawing import plot_graph
-
         return plot_graph(self.graph)
 
 
 def derive_signatures(
-    source: SCM | nx.DiGraph | str,
+    source: ModelSource | nx.DiGraph,
     *,
     z: str | None = None,
     invariant: str | Iterable[str] | None = None,
     observed: str | Iterable[str] | None = None,
     selected: str | Iterable[str] = (),
 ) -> Signatures:
-    """The sets of observed variables given which ``invariant`` is d-separated from ``z``, under selection.
+    """Find by d-separation the conditional independences that invariance implies in a causal graph.
+
+    A model's roles give the defaults: its Z, the inputs that Z cannot reach, its label and its selection.
 
     Args:
-        source: a model, a graph, or edges as in "U -> Y -> W, U -> Z -> A". Roles give the defaults:
-            Z, the inputs that Z cannot reach, the label as observed, and the selection.
-        invariant: the features that an invariant predictor may use. Z must not affect them.
-        observed: the variables that a signature may condition on.
-        selected: the variables on whose value the data were selected.
+        source: A graph; edges, as in "U -> Y -> W, U -> Z -> A"; or a model, its file or its name.
+        z: The variable that predictions should ignore.
+        invariant: The features that an invariant predictor may use. Z must not affect them.
+        observed: The variables that a signature may condition on.
+        selected: The variables on whose value the data were selected.
+
+    Returns:
+        The sets of observed variables given which ``invariant`` is d-separated from ``z``, under selection.
+
+    References:
+        Veitch, D'Amour, Yadlowsky and Eisenstein (2021), Counterfactual invariance to spurious correlations,
+        Theorem 3.2.
     """
-    graph = (
-        source.graph
-        if isinstance(source, SCM)
-        else parse_edges(source)
-        if isinstance(source, str)
-        else source.copy()
-    )
-    if not graph.is_directed() or not nx.is_directed_acyclic_graph(graph):
+    if isinstance(source, str) and "->" in source:
+        source = parse_edges(source)
+    model = None if isinstance(source, nx.Graph) else file_or_example(source)
+    graph, roles = (model.graph, model.roles) if model else (nx.Graph.copy(source), None)
+    if not nx.is_directed_acyclic_graph(graph):
         raise CfinvError("the graph must be directed and have no cycle")
-    roles = source.roles if isinstance(source, SCM) else None
     z = z or (roles.z if roles else None)
     if z is None or (invariant is None and roles is None):
         raise CfinvError("say which variable is z, and which features are invariant")
@@ -126,31 +125,15 @@ def derive_signatures(
     candidates = sorted(node_set(graph, observed or ()) - fixed - {z})
     if len(candidates) > MOST_OBSERVED:
         raise LimitError(f"{len(candidates)} observed variables are more than the limit of {MOST_OBSERVED}")
-    subsets = (
-        set(subset)
-        for size in range(len(candidates) + 1)
-        for subset in itertools.combinations(candidates, size)
-    )
+    subsets = (set(each) for size in range(len(candidates) + 1) for each in combinations(candidates, size))
     # Given all the features the predictor is constant, which tests nothing.
-    valid = [
-        s
-        for s in subsets
-        if (free := features - s - fixed) and nx.is_d_separator(graph, free, {z}, s | fixed)
-    ]
+    informative = (subset for subset in subsets if features - subset - fixed)
+    valid = [s for s in informative if nx.is_d_separator(graph, features - s - fixed, {z}, s | fixed)]
     minimal: list[set[str]] = []
     for subset in valid:
         if not any(smaller < subset for smaller in minimal):
             minimal.append(subset)
-    nx.set_node_attributes(graph, dict.fromkeys(fixed, True), "selected")
-    nx.set_node_attributes(
-        graph, dict.fromkeys(set(graph) - {z, *features, *candidates} - affected, True), "latent"
-    )
-    return Signatures(
-        list(map(sorted, valid)),
-        list(map(sorted, minimal)),
-        z,
-        sorted(features),
-        candidates,
-        sorted(fixed),
-        graph,
-    )
+    graph.add_nodes_from(fixed, selected=True)
+    graph.add_nodes_from(set(graph) - {z, *features, *candidates} - affected, latent=True)
+    sets, least = list(map(sorted, valid)), list(map(sorted, minimal))
+    return Signatures(sets, least, z, sorted(features), candidates, sorted(fixed), graph)

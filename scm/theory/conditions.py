@@ -7,26 +7,32 @@ from typing import Any
 from cfinv.errors import unknown
 from cfinv.report.views import show
 from scm.core.caching import once_per_object
-from scm.theory.families import Mixture
+from scm.theory.families import Mixture, dot
 from scm.theory.laws import Law, Witness, unequal
 from scm.theory.losses import best_vectors
 from scm.theory.minimax import worst_risk
 from scm.theory.problem import Problem
+from scm.theory.shape import SELECTED, Shape
 
 
 @dataclass(frozen=True, eq=False)
 class Condition:
-    """A claim about a problem.
+    """A claim about a problem, which can serve as a hypothesis or as a conclusion.
 
-    Args:
-        check: gives None or True if the claim holds; otherwise a ``Witness``, a sentence, or False.
-        designs: settings of the random generator, any one of which makes the claim true by construction.
+    Attributes:
+        name: What statements call it.
+        text: The claim as a clause.
+        check: Gives None or True if the claim holds; otherwise a ``Witness``, a sentence, or False.
+        designs: Settings of the random generator, any one of which makes the claim true by construction.
+        graph_check: Gives None if the graph alone implies the claim, and otherwise a ``Witness``. Models
+            that are not finite are judged by it.
     """
 
     name: str
     text: str
     check: Callable[[Problem], Witness | str | bool | None]
     designs: tuple[Mapping[str, Any], ...] = ({},)
+    graph_check: Callable[[Shape], Witness | None] | None = None
 
     def failure(self, problem: Problem) -> Witness | None:
         known = _failures(problem)
@@ -50,56 +56,61 @@ def as_condition(condition: "Condition | str") -> Condition:
     return CONDITIONS[condition]
 
 
-def _condition(
-    text: str, *designs: Mapping[str, Any]
+def named_condition(
+    text: str, *designs: Mapping[str, Any], graph_check: Callable[[Shape], Witness | None] | None = None
 ) -> Callable[[Callable[[Problem], Witness | None]], Condition]:
+    """A decorator that lists a check among the ``CONDITIONS``, under the function's name."""
+
     def register(check: Callable[[Problem], Witness | None]) -> Condition:
         name = check.__name__.replace("_", "-")
-        CONDITIONS[name] = Condition(name, text, check, designs or ({},))
+        CONDITIONS[name] = Condition(name, text, check, designs or ({},), graph_check)
         return CONDITIONS[name]
 
     return register
 
 
-_ANTI_CAUSAL = {"graph": "anti-causal"}
-_SELECTED_ONLY = {"graph": "causal", "confounded": False, "family": "selection"}
-_CONFOUNDED_ONLY = {"graph": "causal", "selected": False, "confounded": True, "family": "confounding"}
+def _of_graph(name: str, text: str, reason: Callable[[Shape], Witness | None], **design: Any) -> None:
+    CONDITIONS[name] = Condition(name, text, lambda problem: reason(problem.shape), (design,), reason)
 
 
-@_condition("the equations have the anti-causal graph", _ANTI_CAUSAL)
-def anti_causal(problem: Problem) -> Witness | None:
-    return problem.shape.not_anti_causal
+def _dependence(problem: Problem, law: Law, first: str, second: str, given: str = "") -> Witness | None:
+    """None if the fields ``first`` and ``second`` are independent given ``given`` under ``law``."""
+    for value, context, compared, chances in law.differences(first, second, given):
+        also = f", {problem.describe(given, context)}" if given else ""
+        event = problem.describe(first, value)
+        left, right = (f"P({event} | {problem.describe(second, one)}{also})" for one in compared)
+        return unequal(left, chances[0], right, chances[1])
+    return None
 
 
-@_condition("the equations have the causal graph", {"graph": "causal"})
-def causal(problem: Problem) -> Witness | None:
-    return problem.shape.not_causal
+_of_graph(
+    "anti-causal", "the equations have the anti-causal graph", Shape.not_anti_causal, graph="anti-causal"
+)
+_of_graph("causal", "the equations have the causal graph", Shape.not_causal, graph="causal")
+_of_graph("no-confounding", "Y and Z have no common cause", Shape.confounding, confounded=False)
 
 
-@_condition("Y and Z have no common cause", {"confounded": False})
-def no_confounding(problem: Problem) -> Witness | None:
-    return problem.shape.confounding
-
-
-@_condition("every unit is equally likely to be kept for training", {"selected": False})
+@named_condition(
+    "every unit is equally likely to be kept for training", {"selected": False}, graph_check=Shape.selection
+)
 def no_selection(problem: Problem) -> Witness | None:
     if not problem.keep_weights:
         return None
     first, *others = (problem.keep_weights[cell] for cell in problem.population.marginal("yz"))
-    return Witness("the training data are selected") if any(chance != first for chance in others) else None
+    return SELECTED if any(chance != first for chance in others) else None
 
 
-@_condition("target domains differ by selection", {"family": "selection"})
+@named_condition("target domains differ by selection", {"family": "selection"})
 def selection_family(problem: Problem) -> Witness | None:
     return None if problem.family_kind == "selection" else Witness("the targets move the confounder")
 
 
-@_condition("target domains differ in the confounder's law", {"family": "confounding", "confounded": True})
+@named_condition("target domains differ in the confounder's law", {"family": "confounding"})
 def confounding_family(problem: Problem) -> Witness | None:
     return None if problem.family_kind == "confounding" else Witness("the targets are selected")
 
 
-@_condition("Y is independent of X given M and Z (Definition 2.3)", {"purely_spurious": True})
+@named_condition("Y is independent of X given M and Z (Definition 2.3)", {"purely_spurious": True})
 def purely_spurious(problem: Problem) -> Witness | None:
     for y, (_, z), compared, chances in problem.training.differences("y", "x", "mz"):
         left, right = (f"P({problem.describe('y', y)} | {problem.describe('xz', (x, z))})" for x in compared)
@@ -107,9 +118,13 @@ def purely_spurious(problem: Problem) -> Witness | None:
     return None
 
 
-@_condition("before selection, Y is independent of Z given M", {"z_uninformative": True})
+@named_condition(
+    "before selection, Y is independent of Z given M",
+    {"z_uninformative": True},
+    graph_check=Shape.path_between,
+)
 def z_uninformative(problem: Problem) -> Witness | None:
-    return problem.dependence(problem.population, "y", "z", "m")
+    return _dependence(problem, problem.population, "y", "z", "m")
 
 
 def interaction(problem: Problem, law: Law) -> Witness | None:
@@ -137,7 +152,7 @@ def _mean_name(problem: Problem, entry: int, given: str, law: str = "P") -> str:
     return f"{law}({problem.describe('y', problem.labels[entry])} | {given})"
 
 
-@_condition(
+@named_condition(
     "E[Y | M, U] is a sum g(M) + h(U); for cross entropy, P(Y | M, U) is, or U only shifts Y",
     {"additive": True, "confounded": True},
 )
@@ -159,7 +174,7 @@ def _only_shifts(problem: Problem) -> bool:
     return not any(Law(shifted).differences("my", "u"))
 
 
-@_condition("each value of Z in training occurs with two labels or more", {"positive": True})
+@named_condition("each value of Z in training occurs with two labels or more", {"positive": True})
 def overlap(problem: Problem) -> Witness | None:
     for z, law in problem.training.split("z").items():
         if len(labels := list(law.marginal("y"))) == 1:
@@ -167,7 +182,7 @@ def overlap(problem: Problem) -> Witness | None:
     return None
 
 
-@_condition("some value of Z occurs in training with every label", {"positive": True})
+@named_condition("some value of Z occurs in training with every label", {"positive": True})
 def common_z(problem: Problem) -> Witness | None:
     labels = len(problem.training.marginal("y"))
     if any(len(law.marginal("y")) == labels for law in problem.training.split("z").values()):
@@ -175,47 +190,14 @@ def common_z(problem: Problem) -> Witness | None:
     return Witness(f"no value of {problem.roles.z} occurs with all {labels} labels")
 
 
-def _any_case(problem: Problem, cases: Mapping[str, tuple[Condition, ...]]) -> Witness | None:
-    reasons = []
-    for name, conditions in cases.items():
-        unmet = next((condition for condition in conditions if condition.failure(problem)), None)
-        if unmet is None:
-            return None
-        reasons.append(f"{name} lacks {unmet.name}")
-    return Witness("; ".join(reasons))
-
-
-#: The three cases of Theorem 4.2 as printed. Its equation 4.1 excludes no model, so it is not among them.
-PRINTED_CASES = {
-    "4.2(1)": (anti_causal,),
-    "4.2(2)": (causal, no_confounding, selection_family, purely_spurious),
-    "4.2(3)": (causal, no_selection, confounding_family, purely_spurious),
-}
-
-
-@_condition("one of the printed cases of Theorem 4.2 applies", _ANTI_CAUSAL, _SELECTED_ONLY, _CONFOUNDED_ONLY)
-def transfer_case(problem: Problem) -> Witness | None:
-    return _any_case(problem, PRINTED_CASES)
-
-
-@_condition(
-    "the graph is anti-causal, or causal with no-confounding and z-uninformative",
-    _ANTI_CAUSAL,
-    {"graph": "causal", "confounded": False, "z_uninformative": True},
-)
-def stable_invariant(problem: Problem) -> Witness | None:
-    cases = {"the first case": (anti_causal,), "the second": (causal, no_confounding, z_uninformative)}
-    return _any_case(problem, cases)
-
-
-@_condition("every invariant predictor is independent of Z")
+@named_condition("every invariant predictor is independent of Z")
 def marginal_signature(problem: Problem) -> Witness | None:
-    return problem.dependence(problem.training, "m", "z")
+    return _dependence(problem, problem.training, "m", "z")
 
 
-@_condition("every invariant predictor is independent of Z given Y")
+@named_condition("every invariant predictor is independent of Z given Y")
 def conditional_signature(problem: Problem) -> Witness | None:
-    return problem.dependence(problem.training, "m", "z", "y")
+    return _dependence(problem, problem.training, "m", "z", "y")
 
 
 def drifts(problem: Problem) -> Iterator[tuple[Mixture, int, int, Any]]:
@@ -232,57 +214,40 @@ def drifts(problem: Problem) -> Iterator[tuple[Mixture, int, int, Any]]:
                 continue
             changes = law.marginal("y")
             for entry, predicted in enumerate(best[m]):
-                if rate := sum(
-                    change * (problem.loss.targets[y][entry] - predicted) for y, change in changes.items()
-                ):
+                residuals = (problem.loss.targets[y][entry] - predicted for y in changes)
+                if rate := dot(changes.values(), residuals):
                     yield direction, m, entry, rate
 
 
-@_condition("the invariant risk minimiser of training is that of every compatible domain")
+@named_condition("the invariant risk minimiser of training is that of every compatible domain")
 def transfers(problem: Problem) -> Witness | None:
     for direction, m, entry, rate in drifts(problem):
         target = problem.family.farthest(direction)
-        where, component = (
-            f"in the compatible domain {problem.describe_domain(target)}",
-            problem.describe("m", m),
-        )
+        where, component = problem.describe_domain(target), problem.describe("m", m)
         if rate is None:
-            return Witness(f"training never shows {component}, which occurs {where}")
-        before, after = (
-            best_vectors(problem.loss, law, "m")[m][entry]
-            for law in (problem.training, problem.family.law(target))
-        )
-        witness = unequal(
-            _mean_name(problem, entry, component), before, _mean_name(problem, entry, component, "Q"), after
-        )
-        return Witness(f"{witness} {where}", witness.difference)
+            return Witness(f"training never shows {component}, which occurs in the compatible domain {where}")
+        laws = problem.training, problem.family.law(target)
+        before, after = (best_vectors(problem.loss, law, "m")[m][entry] for law in laws)
+        in_training, in_target = (_mean_name(problem, entry, component, law) for law in "PQ")
+        witness = unequal(in_training, before, in_target, after)
+        return Witness(f"{witness} in the compatible domain {where}", witness.difference)
     return None
 
 
-@_condition("the invariant risk minimiser is minimax over the compatible domains")
+@named_condition("the invariant risk minimiser is minimax over the compatible domains")
 def minimax(problem: Problem) -> Witness | None:
     if problem.saddle_point is not None:
         return None
     worst, domain = worst_risk(problem.family, problem.loss, problem.invariant_rule())
     risk, rival = problem.loss.reported(worst), problem.minimax
-    text = (
-        f"the invariant rule has risk {show(risk)} in the compatible domain {problem.describe_domain(domain)}"
-    )
-    if rival.upper < risk:
-        return Witness(
-            f"{text}, while the minimax rule never exceeds {show(rival.upper)}", risk - rival.upper
-        )
+    where = problem.describe_domain(domain)
+    text = f"the invariant rule has risk {show(risk)} in the compatible domain {where}"
+    if (gap := risk - rival.upper) > 0:
+        return Witness(f"{text}, while the minimax rule never exceeds {show(rival.upper)}", gap)
     return Witness(f"{text}, and no domain that is as bad for it makes it the best rule")
 
 
 #: Conclusions that are polynomial identities in the model's probabilities.
-IDENTITIES = (
-    marginal_signature,
-    conditional_signature,
-    transfers,
-    purely_spurious,
-    z_uninformative,
-    additive,
-)
+IDENTITIES = marginal_signature, conditional_signature, transfers, purely_spurious, z_uninformative, additive
 #: Conclusions that say nothing new when the only compatible domain is the training one.
 ABOUT_THE_FAMILY = (transfers, minimax)

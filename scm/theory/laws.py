@@ -26,7 +26,12 @@ class UnitValues(NamedTuple):
 
 @dataclass(frozen=True)
 class Witness:
-    """Why a condition fails. ``difference`` is the gap, where it is an equation that fails."""
+    """Why a condition fails.
+
+    Attributes:
+        text: The reason, as a clause.
+        difference: The gap between the two sides, where it is an equation that fails.
+    """
 
     text: str
     difference: Any = None

@@ -1,27 +1,36 @@
 """Definition 1.1 and Remark 3.3 for one predictor: invariance, demographic parity and equalised odds."""
 
+import itertools
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 from cfinv.errors import CfinvError
-from cfinv.report.plotting import plain, subplots
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View, show
 from scm.core.values import Value, assignment
 from scm.exact.arithmetic import ratio, unit, weights
+from scm.io.display import numeric_frame, stacked_bars
 from scm.model import SCM
 from scm.theory.invariants import potential_inputs
 from scm.theory.laws import Input, Law
-from scm.theory.problem import Predictor, Problem
+from scm.theory.problem import PredictorForm, Problem
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
 class Flip:
-    """A unit, given by the noise that matters, with its input and prediction under two values of Z."""
+    """A unit whose prediction changes with Z.
+
+    Attributes:
+        noise: The values of the noise that matters.
+        levels: Two values of Z.
+        inputs: The unit's input under each.
+        predictions: Its prediction under each.
+    """
 
     noise: dict[str, Value]
     levels: tuple[Value, Value]
@@ -31,10 +40,21 @@ class Flip:
 
 @dataclass(frozen=True)
 class PredictorCheck(Result):
-    """``flip_probability`` is the share of units whose prediction some change of Z alters.
+    """Whether a predictor has counterfactual invariance, demographic parity and equalised odds, exactly.
 
-    Each gap is the largest total variation distance between the prediction's training laws under two values
-    of Z: overall for demographic parity, and within a label for equalised odds.
+    A gap is the largest total variation distance between the prediction's training laws under two values
+    of Z.
+
+    Attributes:
+        invariant: Whether no change of Z alters any unit's prediction.
+        flip_probability: The share of units whose prediction some change of Z alters.
+        witness: One such unit.
+        demographic_parity: Whether the prediction is independent of Z.
+        parity_gap: The gap over all units.
+        equalised_odds: Whether the prediction is independent of Z given Y.
+        odds_gap: The largest gap within a label.
+        law: The training law, with the prediction in the field m.
+        problem: The problem of the model.
     """
 
     invariant: bool
@@ -44,57 +64,64 @@ class PredictorCheck(Result):
     parity_gap: Fraction
     equalised_odds: bool
     odds_gap: Fraction
-    law: Law = field(repr=False)  # training, with the prediction in the field m
+    law: Law = field(repr=False)
     problem: Problem = field(repr=False)
 
     basis = Basis.EXACT
 
-    def view(self) -> View:
+    def to_frame(self) -> "pd.DataFrame":
+        return numeric_frame(self._table().rows, columns=self._table().columns)
+
+    def _table(self) -> ReportTable:
         rows = [
-            ("Counterfactual invariance", self.invariant, f"flip probability {show(self.flip_probability)}"),
-            (
-                "Demographic parity (marginal signature)",
-                self.demographic_parity,
-                f"gap {show(self.parity_gap)}",
-            ),
-            ("Equalised odds (conditional signature)", self.equalised_odds, f"gap {show(self.odds_gap)}"),
+            ("Counterfactual invariance", self.invariant, "flip probability", self.flip_probability),
+            ("Demographic parity (marginal signature)", self.demographic_parity, "gap", self.parity_gap),
+            ("Equalised odds (conditional signature)", self.equalised_odds, "gap", self.odds_gap),
         ]
-        sections: list[str | ReportTable] = [ReportTable("", ["Property", "Holds", "Size"], rows)]
-        if flip := self.witness:
-            first, second = (
-                f"{show(prediction)} under {self.problem.describe('z', level)} "
-                f"(input {self.problem.describe('x', x)})"
-                for level, x, prediction in zip(flip.levels, flip.inputs, flip.predictions, strict=True)
-            )
-            who = (
-                f"The unit with {assignment(flip.noise, flip.noise.values())}" if flip.noise else "Every unit"
-            )
-            sections.append(f"{who} gets {first}, but {second}.")
-        return View(
-            f"The predictor is {'' if self.invariant else 'not '}counterfactually invariant.", sections
+        return ReportTable("", ["Property", "Holds", "Measure", "Size"], rows)
+
+    def view(self) -> View:
+        if not (flip := self.witness):
+            return View("The predictor is counterfactually invariant.", [self._table()])
+        describe = self.problem.describe
+        first, second = (
+            f"{show(prediction)} under {describe('z', level)} (input {describe('x', x)})"
+            for level, x, prediction in zip(flip.levels, flip.inputs, flip.predictions, strict=True)
         )
+        who = f"The unit with {assignment(flip.noise, flip.noise.values())}" if flip.noise else "Every unit"
+        example = f"{who} gets {first}, but {second}."
+        return View("The predictor is not counterfactually invariant.", [self._table(), example])
 
     def plot(self) -> "Figure":
-        groups = {self.problem.describe("z", z): law for z, law in self.law.split("z").items()}
-        groups |= {self.problem.describe("yz", cell): law for cell, law in self.law.split("yz").items()}
+        groups = {
+            self.problem.describe(fields, cell): law.probabilities("m")
+            for fields in ("z", "yz")
+            for cell, law in self.law.split(fields).items()
+        }
         names = sorted(groups, key=lambda name: (name.count("="), name))
-        figure, axes = subplots(size=(7, 1.6 + 0.35 * len(names)))
-        left = [0.0] * len(names)
-        for prediction in self.law.marginal("m"):
-            shares = [float(groups[name].probabilities("m").get(prediction, 0)) for name in names]
-            axes.barh([plain(name) for name in names], shares, left=left, label=plain(prediction))
-            left = [a + b for a, b in zip(left, shares, strict=True)]
-        axes.invert_yaxis()
-        axes.set(xlim=(0, 1), xlabel="Share of the group, in training", title="Predictions by group")
-        figure.legend(title="Prediction", loc="outside right upper", frameon=False)
-        return figure
+        parts = {m: [groups[name].get(m, 0) for name in names] for m in self.law.marginal("m")}
+        titles = {
+            "xlabel": "Share of the group, in training",
+            "title": "Predictions, one colour each, by group",
+        }
+        return stacked_bars(names, parts, xlim=(0, 1), **titles)
 
 
-def check_predictor(model: SCM, predictor: Predictor, *, selected: bool = False) -> PredictorCheck:
-    """Check a predictor: an expression or function of the input's variables, or a mapping from inputs.
+def check_predictor(model: SCM, predictor: PredictorForm, *, selected: bool = False) -> PredictorCheck:
+    """Check a predictor for counterfactual invariance, demographic parity and equalised odds, exactly.
 
-    Invariance is judged on all units, so that it holds in every selected domain; with ``selected``, only on
-    those that training keeps.
+    Args:
+        model: A finite model with roles.
+        predictor: An expression or a function of the input's variables, or a mapping from inputs.
+        selected: Judge invariance only on the units that training keeps. By default it is judged on all
+            units, so that it holds in every selected domain.
+
+    Returns:
+        Whether each property holds and by how much it fails, with a unit whose prediction flips.
+
+    References:
+        Veitch, D'Amour, Yadlowsky and Eisenstein (2021), Counterfactual invariance to spurious correlations,
+        Definition 1.1 and Remark 3.3.
     """
     if model.is_symbolic:
         raise CfinvError("this needs numbers, but the model's probabilities are symbols")
@@ -109,30 +136,15 @@ def check_predictor(model: SCM, predictor: Predictor, *, selected: bool = False)
         other = next((index for index, x in enumerate(inputs) if rule[x] != rule[inputs[0]]), None)
         if other is not None:
             flipped += weight
-            witness = witness or Flip(
-                unit(joint, problem.model, outcome),
-                (problem.levels[0], problem.levels[other]),
-                (inputs[0], inputs[other]),
-                (rule[inputs[0]], rule[inputs[other]]),
-            )
-    parity_gap, odds_gap = _gap(law), max(map(_gap, law.split("y").values()))
-    return PredictorCheck(
-        not flipped,
-        ratio(flipped, sum(entries)),
-        witness,
-        not parity_gap,
-        parity_gap,
-        not odds_gap,
-        odds_gap,
-        law,
-        problem,
-    )
+            if witness is None:
+                levels, pair = (problem.levels[0], problem.levels[other]), (inputs[0], inputs[other])
+                witness = Flip(
+                    unit(joint, problem.model, outcome), levels, pair, (rule[pair[0]], rule[pair[1]])
+                )
+    share, parity, odds = ratio(flipped, sum(entries)), _gap(law), max(map(_gap, law.split("y").values()))
+    return PredictorCheck(not flipped, share, witness, not parity, parity, not odds, odds, law, problem)
 
 
 def _gap(law: Law) -> Fraction:
-    laws = [part.probabilities("m") for part in law.split("z").values()]
-    return max(
-        Fraction(sum(max(chance - other.get(m, 0), 0) for m, chance in one.items()))
-        for one in laws
-        for other in laws
-    )
+    pairs = itertools.product([part.probabilities("m") for part in law.split("z").values()], repeat=2)
+    return Fraction(max(sum(max(p - other.get(m, 0), 0) for m, p in one.items()) for one, other in pairs))

@@ -17,22 +17,23 @@ from scm.exact.queries import impossible
 from scm.model import SCM
 from scm.theory.families import FAMILIES, Family, Mixture, dot
 from scm.theory.invariants import components
-from scm.theory.laws import Input, Law, UnitValues, Witness, unequal
+from scm.theory.laws import Input, Law, UnitValues
 from scm.theory.losses import LOSSES, best_vectors
 from scm.theory.minimax import Minimax, Rule, cell_risks, minimax, saddle_domain, worst_risk
 from scm.theory.shape import Shape
 
 #: A rule; or an expression, table or function of the input's variables.
-Predictor: TypeAlias = Mapping[Any, Any] | str | Callable[..., Any]
+PredictorForm: TypeAlias = Mapping[Any, Any] | str | Callable[..., Any]
 
 
 class Problem:
-    """Everything that the theorems speak of, computed exactly when first needed.
+    """A prediction problem under domain shift, with its rules and risks computed exactly when needed.
 
     M is the maximal invariant of Lemma 3.1, taken before selection so that it serves every domain. P is the
     training law, after selection. Floats in the model are read as the simple fractions they stand for.
 
     Args:
+        model: A finite model with roles.
         family: "selection" or "confounding". The default is confounding if the model names a confounder and
             has no selection, and selection otherwise.
         loss: "squared" or "cross-entropy".
@@ -120,14 +121,25 @@ class Problem:
         return {x: self.loss.prediction(best.get(key, overall)) for x, key in keys.items()}
 
     def invariant_rule(self, domain: Mapping[Any, Any] | None = None) -> Rule:
-        """The invariant risk minimiser, in training or in a compatible domain given as probabilities by cell.
+        """The risk minimiser among counterfactually invariant predictors.
 
-        On a component that the domain never shows, it predicts the label's overall law.
+        Args:
+            domain: A compatible domain, as the probability of each cell. The default is training.
+
+        Returns:
+            A prediction for each input. On a component that the domain never shows, it is the overall one.
         """
         return self._best_rule(domain, "m")
 
     def bayes_rule(self, domain: Mapping[Any, Any] | None = None) -> Rule:
-        """The risk minimiser among all predictors, with the same convention for unseen inputs."""
+        """The Bayes predictor: the risk minimiser among all predictors.
+
+        Args:
+            domain: A compatible domain, as the probability of each cell. The default is training.
+
+        Returns:
+            A prediction for each input. On one that the domain never shows, it is the overall one.
+        """
         return self._best_rule(domain, "x")
 
     @cached_property
@@ -140,12 +152,19 @@ class Problem:
         """The predictor of least worst-case risk over the family, with bounds that certify it."""
         return minimax(self.family, self.loss, self.invariant_rule(), self.saddle_point)
 
-    def rule(self, predictor: Predictor) -> Rule:
-        """A predictor's value on every input, counterfactual ones included."""
+    def rule(self, predictor: PredictorForm) -> Rule:
+        """Tabulate a predictor.
+
+        Args:
+            predictor: An expression or a function of the input's variables, or a mapping from inputs.
+
+        Returns:
+            Its value on every input, counterfactual ones included.
+        """
         with located("predictor"):
             return {x: _prediction(raw) for x, raw in self._outputs(predictor).items()}
 
-    def _outputs(self, predictor: Predictor) -> Rule:
+    def _outputs(self, predictor: PredictorForm) -> Rule:
         if isinstance(predictor, Mapping) and "rows" not in predictor:
             given = {key if isinstance(key, tuple) else (key,): value for key, value in predictor.items()}
             if missing := next((x for x in self.component_of if x not in given), None):
@@ -165,17 +184,40 @@ class Problem:
         }
         return {x: table.values[table.lookup(codes[x])] for x in inputs}
 
-    def risk(self, predictor: Predictor, domain: Mapping[Any, Any] | None = None) -> Any:
-        """The mean loss in training, or in a compatible domain."""
+    def risk(self, predictor: PredictorForm, domain: Mapping[Any, Any] | None = None) -> Any:
+        """The risk of a predictor.
+
+        Args:
+            predictor: An expression or a function of the input's variables, or a mapping from inputs.
+            domain: A compatible domain, as the probability of each cell. The default is training.
+
+        Returns:
+            Its mean loss: a Fraction for squared error, and a float for cross entropy.
+        """
         mixture = self.family.training if domain is None else self.family.mixture(domain)
         return self.loss.reported(dot(cell_risks(self.family, self.loss, self.rule(predictor)), mixture))
 
-    def worst_case_risk(self, predictor: Predictor) -> Any:
-        """The largest risk over the family."""
+    def worst_case_risk(self, predictor: PredictorForm) -> Any:
+        """The worst-case risk of a predictor.
+
+        Args:
+            predictor: An expression or a function of the input's variables, or a mapping from inputs.
+
+        Returns:
+            Its largest risk over the compatible domains.
+        """
         return self.loss.reported(worst_risk(self.family, self.loss, self.rule(predictor))[0])
 
     def describe(self, fields: str, values: Any) -> str:
-        """Values of an outcome's fields in the model's own names, such as "W=1, Y=0"."""
+        """Spell values in the model's own names.
+
+        Args:
+            fields: Some of the letters x, m, y, z and u.
+            values: One value for one letter, or else a tuple.
+
+        Returns:
+            Text such as "W=1, Y=0".
+        """
         names = {"y": self.roles.y, "z": self.roles.z, "u": self.roles.confounder}
         parts = []
         for field, value in zip(fields, (values,) if len(fields) == 1 else values, strict=True):
@@ -213,16 +255,6 @@ class Problem:
         return ", ".join(
             f"Q({self.describe(self.family.fields, cell)}) = {show(share)}" for cell, share in shares
         )
-
-    def dependence(self, law: Law, first: str, second: str, given: str = "") -> Witness | None:
-        """None if the fields ``first`` and ``second`` are independent given ``given`` under ``law``."""
-        for value, context, compared, chances in law.differences(first, second, given):
-            also = f", {self.describe(given, context)}" if given else ""
-            left, right = (
-                f"P({self.describe(first, value)} | {self.describe(second, one)}{also})" for one in compared
-            )
-            return unequal(left, chances[0], right, chances[1])
-        return None
 
 
 def _prediction(raw: Any) -> Any:

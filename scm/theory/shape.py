@@ -10,9 +10,11 @@ from functools import cached_property
 from scm.model import SCM
 from scm.theory.laws import Witness
 
+SELECTED = Witness("the training data are selected")
+
 
 class Shape:
-    """Each ``not_...`` is the reason why the model lacks that graph, or None if it has it."""
+    """What a model's graph shows. Each check gives a witness of what its name says, or None."""
 
     def __init__(self, model: SCM) -> None:
         self._model = model
@@ -53,18 +55,13 @@ class Shape:
             return None
         if shared == name:
             return Witness(f"{name} feeds the input directly")
-        return Witness(
-            f"{shared} affects {name}"
-            if shared in self._roles.x
-            else f"{shared} affects both the input and {name}"
-        )
+        return Witness(f"{shared} affects {'' if shared in self._roles.x else 'both the input and '}{name}")
 
     @cached_property
     def _leak_to_z_or_confounder(self) -> Witness | None:
         names = filter(None, (self._roles.z, self._roles.confounder))
         return next(filter(None, (self._leak(self.ancestors([name]), name) for name in names)), None)
 
-    @cached_property
     def not_anti_causal(self) -> Witness | None:
         y, z = self._roles.y, self._roles.z
         label_causes = self.ancestors([y])
@@ -72,7 +69,6 @@ class Shape:
             return Witness(f"{z} affects {y}")
         return self._leak(label_causes, y) or self._leak_to_z_or_confounder
 
-    @cached_property
     def not_causal(self) -> Witness | None:
         x, y, z = self._roles.x, self._roles.y, self._roles.z
         if y in self.ancestors(x, stop=[z]):
@@ -82,7 +78,6 @@ class Shape:
             return Witness(f"{z} affects {y} other than through the input")
         return self._leak_to_z_or_confounder or self._leak(other_label_causes, y)
 
-    @cached_property
     def confounding(self) -> Witness | None:
         """A common cause of Y and Z, declared or not."""
         y, z = self._roles.y, self._roles.z
@@ -91,8 +86,16 @@ class Shape:
             return None
         return Witness(f"{y} affects {z}" if shared == y else f"{shared} affects both {y} and {z}")
 
+    def path_between(self) -> Witness | None:
+        """An open path between Y and Z, before selection."""
+        y, z = self._roles.y, self._roles.z
+        return Witness(f"{z} affects {y}") if z in self.ancestors([y]) else self.confounding()
+
+    def selection(self) -> Witness | None:
+        return SELECTED if len(set((self._model.selection or {}).values())) > 1 else None
+
     @property
     def graphs(self) -> tuple[str, ...]:
         """Both graphs fit when no edge joins the input and the label."""
-        reasons = {"anti-causal": self.not_anti_causal, "causal": self.not_causal}
+        reasons = {"anti-causal": self.not_anti_causal(), "causal": self.not_causal()}
         return tuple(graph for graph, reason in reasons.items() if reason is None)

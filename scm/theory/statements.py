@@ -1,26 +1,41 @@
 """Statements as data: named hypotheses and a conclusion."""
 
-import dataclasses
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
 from cfinv.errors import CfinvError, unknown
-from scm.theory.conditions import ABOUT_THE_FAMILY, PRINTED_CASES, Condition, as_condition
+from scm.theory.conditions import ABOUT_THE_FAMILY, Condition, as_condition
 from scm.theory.laws import Witness
 from scm.theory.problem import Problem
+from scm.theory.shape import Shape
 
 
 class Verdict(StrEnum):
+    """What one model says of one statement.
+
+    Attributes:
+        VERIFIED: The hypotheses and the conclusion hold.
+        REFUTED: The hypotheses hold, and the conclusion fails.
+        NOT_APPLICABLE: A hypothesis fails.
+        TRIVIAL: It holds, but the only compatible domain is the training one.
+    """
+
     VERIFIED = "verified"
     REFUTED = "refuted"
-    NOT_APPLICABLE = "not-applicable"  # a hypothesis fails
-    TRIVIAL = "trivial"  # it holds, but the only compatible domain is the training one
+    NOT_APPLICABLE = "not-applicable"
+    TRIVIAL = "trivial"
 
 
 @dataclass(frozen=True)
 class Judgement:
-    """A verdict, with the hypothesis that fails, if any, and the witness against it or the conclusion."""
+    """A verdict with its evidence.
+
+    Attributes:
+        verdict: What the model says of the statement.
+        unmet: The name of the hypothesis that fails, if one does.
+        witness: Why that hypothesis, or the conclusion, fails.
+    """
 
     verdict: Verdict
     unmet: str | None = None
@@ -29,9 +44,13 @@ class Judgement:
 
 @dataclass(frozen=True, init=False)
 class Statement:
-    """If every hypothesis holds, so does the conclusion. Each is a ``Condition`` or a built-in one's name.
+    """A theorem or a conjecture: if every hypothesis holds, so does the conclusion.
 
-    ``printed`` holds the paper's hypotheses, where they are not enough.
+    Args:
+        name: What results call it.
+        hypotheses: Each is a ``Condition``, or the name of one of the ``CONDITIONS``.
+        conclusion: One more of them.
+        printed: The hypotheses in the paper, where those are not enough.
     """
 
     name: str
@@ -53,21 +72,36 @@ class Statement:
         object.__setattr__(self, "printed", None if printed is None else tuple(map(as_condition, printed)))
 
     def as_printed(self) -> "Statement":
-        return (
-            self
-            if self.printed is None
-            else Statement(f"{self.name} as printed", self.printed, self.conclusion)
-        )
+        if self.printed is None:
+            return self
+        return Statement(f"{self.name} as printed", self.printed, self.conclusion)
 
     def without(self, names: Sequence[str]) -> "Statement":
-        """The statement with the named hypotheses dropped."""
+        """Drop some hypotheses.
+
+        Args:
+            names: Their names.
+
+        Returns:
+            The stronger statement.
+        """
         own = [hypothesis.name for hypothesis in self.hypotheses]
         for name in names:
             if name not in own:
                 raise unknown(f"hypothesis of {self.name}", name, own)
-        kept = tuple(hypothesis for hypothesis in self.hypotheses if hypothesis.name not in names)
-        title = f"{self.name} without {' and '.join(names)}"
-        return dataclasses.replace(self, name=title, hypotheses=kept, printed=None) if names else self
+        kept = [hypothesis for hypothesis in self.hypotheses if hypothesis.name not in names]
+        return (
+            Statement(f"{self.name} without {' and '.join(names)}", kept, self.conclusion) if names else self
+        )
+
+    def unmet_in_graph(self, shape: Shape) -> Witness | None:
+        # The first hypothesis that the graph alone does not imply, which serves any model, finite or not.
+        for hypothesis in self.hypotheses:
+            if hypothesis.graph_check is None:
+                return Witness(f"no graph implies {hypothesis.name}")
+            if witness := hypothesis.graph_check(shape):
+                return witness
+        return None
 
     def judge(self, problem: Problem) -> Judgement:
         for hypothesis in self.hypotheses:
@@ -83,34 +117,8 @@ class Statement:
         return f"{names} => {self.conclusion.name}".strip()
 
 
-_REPAIR = ("causal", "no-confounding", "z-uninformative")
-THEOREMS = {
-    statement.name: statement
-    for statement in (
-        Statement("3.2(1)", ["anti-causal"], "conditional-signature"),
-        Statement("3.2(2)", ["causal", "no-selection"], "marginal-signature"),
-        Statement(
-            "3.2(3)",
-            _REPAIR,
-            "conditional-signature",
-            printed=["causal", "no-confounding", "purely-spurious"],
-        ),
-        Statement("4.2(1)", PRINTED_CASES["4.2(1)"], "transfers"),
-        Statement("4.2(2)", [*_REPAIR, "selection-family"], "transfers", printed=PRINTED_CASES["4.2(2)"]),
-        Statement(
-            "4.2(3)",
-            ["causal", "no-selection", "confounding-family", "additive"],
-            "transfers",
-            printed=PRINTED_CASES["4.2(3)"],
-        ),
-        Statement(
-            "4.4",
-            ["stable-invariant", "selection-family", "purely-spurious", "common-z"],
-            "minimax",
-            printed=["transfer-case", "purely-spurious", "overlap"],
-        ),
-    )
-}
+#: The built-in theorems by number. Each paper's module adds its own.
+THEOREMS: dict[str, Statement] = {}
 
 
 def as_statement(statement: Statement | str) -> Statement:
@@ -121,18 +129,15 @@ def as_statement(statement: Statement | str) -> Statement:
         hypotheses, _, conclusion = statement.partition("=>")
         return Statement(statement.strip(), hypotheses.replace(",", " ").split(), conclusion.strip())
     if statement not in THEOREMS:
-        raise CfinvError(
-            f"{unknown('statement', statement, THEOREMS)}; or write 'hypothesis, ... => conclusion'"
-        )
+        refusal = unknown("statement", statement, THEOREMS)
+        raise CfinvError(f"{refusal}; or write 'hypothesis, ... => conclusion'")
     return THEOREMS[statement]
 
 
 def with_conjectures(conjectures: Iterable[Statement | str]) -> list[Statement]:
     """The theorems, then the user's statements."""
-    statements = [
-        *THEOREMS.values(),
-        *map(as_statement, [conjectures] if isinstance(conjectures, str) else conjectures),
-    ]
+    listed = [conjectures] if isinstance(conjectures, str | Statement) else conjectures
+    statements = [*THEOREMS.values(), *map(as_statement, listed)]
     if len({statement.name for statement in statements}) < len(statements):
         raise CfinvError("each conjecture needs a name of its own")
     return statements

@@ -4,38 +4,41 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from cfinv.errors import CfinvError
+import numpy as np
+
+from cfinv.errors import CfinvError, option, worded
+from cfinv.gates import Gate
 from cfinv.progress import progress
-from cfinv.report.plotting import BLUE, GREY, ORANGE, subplots
-from cfinv.report.results import Basis, Result, jsonable
+from cfinv.report.plotting import GREY, subplots
+from cfinv.report.results import jsonable
 from cfinv.report.views import ReportTable, View, show
+from scm.examples.catalogue import ModelSource, file_or_example
 from scm.model import SCM
 from scm.theory import conditions
 from scm.theory.laws import Input
 from scm.theory.minimax import Minimax
 from scm.theory.problem import Problem
-from scm.theory.statements import Judgement, Statement, Verdict, with_conjectures
+from scm.theory.statements import THEOREMS, Statement, Verdict, with_conjectures
+from scm.theory.summaries import GatedUnderLoss, headline, statements_gate
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_ROWS_SHOWN = 16
-#: By verdict, and by whether only the printed form applies.
-_HEADLINES = {
-    (Verdict.REFUTED, False): "Refuted",
-    (Verdict.REFUTED, True): "Refuted as printed",
-    (Verdict.VERIFIED, False): "Verified",
-    (Verdict.VERIFIED, True): "Verified as printed only",
-    (Verdict.TRIVIAL, False): "Trivial, with one compatible domain",
-    (Verdict.TRIVIAL, True): "Trivial, with one compatible domain",
-}
+_TRIVIAL = "trivial, with one compatible domain"
+_HEADINGS = ("refuted", "refuted as printed", "verified", "verified as printed only", _TRIVIAL)
 
 
 @dataclass(frozen=True)
 class StatementCheck:
-    """One statement on one model. ``witness`` shows why the conclusion fails, whatever the hypotheses.
+    """One statement on one model.
 
-    ``reasons`` explains each verdict, "as_printed" or "repaired", that is not-applicable.
+    Attributes:
+        conclusion_holds: Whether the conclusion holds, whatever the hypotheses.
+        witness: Why it fails, if it does.
+        as_printed: The verdict under the paper's hypotheses.
+        repaired: The verdict under the repaired ones.
+        reasons: For each of those two that is not-applicable, the hypothesis that fails and why.
     """
 
     conclusion_holds: bool
@@ -44,13 +47,37 @@ class StatementCheck:
     repaired: Verdict
     reasons: dict[str, str]
 
+    @property
+    def heading(self) -> str:
+        """Where the headline lists it."""
+        if Verdict.TRIVIAL in (self.as_printed, self.repaired):
+            return _TRIVIAL
+        if self.repaired is not Verdict.NOT_APPLICABLE:
+            return self.repaired
+        return f"{self.as_printed} as printed" + " only" * (self.as_printed is Verdict.VERIFIED)
+
 
 @dataclass(frozen=True)
-class Verification(Result):
-    """What holds on one model. Risks are those of the invariant risk minimiser, in training and at worst.
+class Verification(GatedUnderLoss):
+    """What holds on one finite model.
 
-    ``saddle_point`` is a compatible domain that is worst for that rule and in which no rule beats it. One
-    exists exactly when the rule is minimax.
+    The gate fails if a repaired statement or a conjecture is refuted. It is inconclusive if none is
+    verified, or if a conjecture is not-applicable or trivial.
+
+    Attributes:
+        graphs: Which of the two graphs of the paper the equations have.
+        family: How the compatible domains differ from training.
+        loss: "squared" or "cross-entropy".
+        inputs: The input's variables.
+        components: The values of the maximal invariant, each as the list of its inputs.
+        purely_spurious: Whether Y is independent of X given the maximal invariant and Z.
+        invariant_risk: The training risk of the invariant risk minimiser.
+        worst_case_risk: Its largest risk over the family.
+        statements: The check of each statement, by name.
+        minimax: The minimax risk, with its certificate.
+        saddle_point: A compatible domain that is worst for the invariant rule, and in which no rule beats
+            it. One exists exactly when that rule is minimax.
+        problem: The problem, for further questions.
     """
 
     graphs: tuple[str, ...]
@@ -67,13 +94,13 @@ class Verification(Result):
     problem: Problem = field(repr=False)
 
     @property
-    def basis(self) -> Basis:
-        return Basis.EXACT if self.loss == "squared" else Basis.CERTIFIED
+    def model(self) -> SCM:
+        return self.problem.model
 
     @property
-    def refuted(self) -> bool:
-        """Whether a repaired statement or a conjecture is refuted."""
-        return any(finding.repaired is Verdict.REFUTED for finding in self.statements.values())
+    def gate(self) -> Gate:
+        verdicts = {name: check.repaired for name, check in self.statements.items()}
+        return statements_gate(verdicts, verdicts.keys() - THEOREMS.keys(), Verdict.VERIFIED)
 
     def to_dict(self) -> dict[str, Any]:
         def cells(domain: dict[Any, Any] | None) -> Any:
@@ -82,96 +109,54 @@ class Verification(Result):
         def rows(rule: dict[Input, Any]) -> Any:
             return [{"x": x, "prediction": prediction} for x, prediction in rule.items()]
 
-        minimax = {
-            "lower": self.minimax.lower,
-            "upper": self.minimax.upper,
-            "rule": rows(self.minimax.rule),
-            "least_favourable": cells(self.minimax.least_favourable),
-        }
+        best = self.minimax
+        minimax = vars(best) | {"rule": rows(best.rule), "least_favourable": cells(best.least_favourable)}
         extra = {"invariant_rule": rows(self.problem.invariant_rule()), "minimax": minimax}
         return super().to_dict() | jsonable(extra | {"saddle_point": cells(self.saddle_point)})
 
     def view(self) -> View:
-        findings = self.statements
-        witnesses = [
-            f"{name} is refuted{'' if finding.repaired is Verdict.REFUTED else ' as printed'}: "
-            f"{finding.witness}."
-            for name, finding in findings.items()
-            if Verdict.REFUTED in (finding.as_printed, finding.repaired)
-        ]
+        checks = self.statements.items()
         rows = [
-            (
-                name,
-                finding.as_printed,
-                finding.repaired,
-                "holds" if finding.conclusion_holds else "fails",
-                _reasons(finding),
-            )
-            for name, finding in findings.items()
+            (name, c.as_printed, c.repaired, "holds" if c.conclusion_holds else "fails", _reasons(c))
+            for name, c in checks
         ]
         columns = ["Statement", "As printed", "Repaired", "Conclusion", "Hypothesis that fails"]
-        return View(
-            self._headline(),
-            [self._setting(), ReportTable("", columns, rows), *witnesses, self._components(), *self._risks()],
-        )
-
-    def _headline(self) -> str:
-        groups: dict[str, list[str]] = {label: [] for label in _HEADLINES.values()}
-        for name, finding in self.statements.items():
-            printed_only = finding.repaired is Verdict.NOT_APPLICABLE
-            if label := _HEADLINES.get(
-                (finding.as_printed if printed_only else finding.repaired, printed_only)
-            ):
-                groups[label].append(name)
-        parts = (f"{label}: {', '.join(names)}." for label, names in groups.items() if names)
-        return " ".join(parts) or "No statement applies to this model."
+        witnesses = [f"{name} is {c.heading}: {c.witness}." for name, c in checks if "refuted" in c.heading]
+        summary = headline({name: check.heading for name, check in checks}, _HEADINGS)
+        sections: list[str | ReportTable] = [self._setting(), ReportTable("", columns, rows), *witnesses]
+        sections += [self._components(), *self._risks(), f"{self.gate}."]
+        return View(summary or "No statement applies to this model.", sections)
 
     def _setting(self) -> str:
-        problem = self.problem
-        graph = (
-            " and ".join(self.graphs)
-            or "neither of the paper's (in the causal one, Y is written in terms of x)"
-        )
+        problem, graphs = self.problem, " and ".join(self.graphs)
+        graph = graphs or "neither of the paper's (in the causal one, Y is written in terms of x)"
         single = ", a single point" if problem.family.is_single_point else ""
-        loss = (
-            "squared error"
-            if self.loss == "squared"
-            else "cross entropy, in nats, with logarithms to 50 digits"
-        )
-        if self.loss == "squared" and isinstance(problem.labels[-1], str):
+        loss = "squared error"
+        if self.loss != "squared":
+            loss = "cross entropy, in nats, with logarithms to 50 digits"
+        elif isinstance(problem.labels[-1], str):
             loss += f" ({', '.join(f'{y} = {code}' for y, (code,) in problem.loss.targets.items())})"
         spurious = show(self.purely_spurious)
         return f"Graph: {graph}. Family: {self.family}{single}. Loss: {loss}. Purely spurious: {spurious}."
 
     def _components(self) -> ReportTable:
-
         rule, seen = self.problem.invariant_rule(), self.problem.training.marginal("m")
-        rows = [
-            (
-                self.problem.describe("m", m),
-                " ".join(map(show, members[:_MOST_ROWS_SHOWN])) + " ..." * (len(members) > _MOST_ROWS_SHOWN),
-                show(rule[members[0]]) + " (never seen in training)" * (m not in seen),
+        rows = []
+        for m, members in enumerate(self.components[:_MOST_ROWS_SHOWN]):
+            shown = " ".join(map(show, members[:_MOST_ROWS_SHOWN])) + " ..." * (
+                len(members) > _MOST_ROWS_SHOWN
             )
-            for m, members in enumerate(self.components[:_MOST_ROWS_SHOWN])
-        ]
-        cut = (
-            f", first {len(rows)} of {len(self.components):,} components"
-            if len(rows) < len(self.components)
-            else ""
-        )
-        return ReportTable(
-            f"The maximal invariant M{cut}",
-            ["Component", f"Values of {show(self.inputs)}", "Invariant rule"],
-            rows,
-        )
+            prediction = show(rule[members[0]]) + " (never seen in training)" * (m not in seen)
+            rows.append((self.problem.describe("m", m), shown, prediction))
+        total = len(self.components)
+        cut = f", first {len(rows)} of {total:,} components" if len(rows) < total else ""
+        columns = ["Component", f"Values of {show(self.inputs)}", "Invariant rule"]
+        return ReportTable(f"The maximal invariant M{cut}", columns, rows)
 
     def _risks(self) -> list[str]:
         lower, upper = self.minimax.lower, self.minimax.upper
-        value = (
-            _with_decimal(upper)
-            if lower == upper
-            else f"{float(upper):.9g}, certified to within {float(upper - lower):.1e}"
-        )
+        certified = f"{float(upper):.9g}, certified to within {float(upper - lower):.1e}"
+        value = _with_decimal(upper) if lower == upper else certified
         saddle = "fails, so the invariant rule is not minimax"
         if self.saddle_point is not None:
             domain = self.problem.describe_domain(self.problem.family.mixture(self.saddle_point))
@@ -184,38 +169,17 @@ class Verification(Result):
 
     def plot(self) -> "Figure":
         problem = self.problem
-        rules = {
-            "Training Bayes rule": problem.bayes_rule(),
-            "Invariant rule": problem.invariant_rule(),
-            "Minimax rule": self.minimax.rule,
-        }
+        rules = problem.bayes_rule(), problem.invariant_rule(), self.minimax.rule
         figure, axes = subplots(size=(7, 3.6))
-        for offset, name, risk, colour in (
-            (-0.2, "In training", problem.risk, BLUE),
-            (0.2, "Worst compatible domain", problem.worst_case_risk, ORANGE),
-        ):
-            risks = [float(risk(rule)) for rule in rules.values()]
-            bars = axes.bar(
-                [index + offset for index in range(3)],
-                [r if r < float("inf") else 0 for r in risks],
-                0.38,
-                label=name,
-                color=colour,
-            )
-            axes.bar_label(bars, [show(r) for r in risks], padding=2)
-        axes.axhline(
-            float(self.minimax.lower),
-            color=GREY,
-            linestyle="--",
-            zorder=0,
-            label="No rule's worst case is lower",
-        )
-        axes.set(
-            xticks=range(3),
-            xticklabels=list(rules),
-            ylabel=f"Risk ({self.loss})",
-            title=f"Risk over the {self.family} family",
-        )
+        sides = {"In training": problem.risk, "Worst compatible domain": problem.worst_case_risk}
+        for offset, (name, risk) in zip((-0.2, 0.2), sides.items(), strict=True):
+            risks = [float(risk(rule)) for rule in rules]
+            bars = axes.bar(np.arange(3) + offset, np.nan_to_num(risks, posinf=0), 0.38, label=name)
+            axes.bar_label(bars, list(map(show, risks)), padding=2)
+        floor = float(self.minimax.lower)
+        axes.axhline(floor, color=GREY, linestyle="--", zorder=0, label="No rule's worst case is lower")
+        axes.set_xticks(range(3), ["Training Bayes rule", "Invariant rule", "Minimax rule"])
+        axes.set(ylabel=f"Risk ({self.loss})", title=f"Risk over the {self.family} family")
         axes.margins(y=0.12)
         figure.legend(loc="outside lower center", ncols=3, frameon=False)
         return figure
@@ -225,28 +189,41 @@ def _with_decimal(risk: Any) -> str:
     return f"{show(risk)} ({float(risk):.4g})" if "/" in show(risk) else show(risk)
 
 
-def _reasons(finding: StatementCheck) -> str:
-    distinct = list(dict.fromkeys(finding.reasons.values()))
-    if len(distinct) < 2:
-        return "".join(distinct)
-    return f"printed: {distinct[0]}; repaired: {distinct[1]}"
+def _reasons(check: StatementCheck) -> str:
+    distinct = list(dict.fromkeys(check.reasons.values()))
+    return "".join(distinct) if len(distinct) < 2 else f"printed: {distinct[0]}; repaired: {distinct[1]}"
 
 
 def verify(
-    model: SCM,
+    model: ModelSource,
     *,
     family: str | None = None,
     loss: str = "squared",
     conjectures: Iterable[Statement | str] = (),
 ) -> Verification:
-    """Check Theorems 3.2, 4.2 and 4.4, as printed and as repaired, and any conjectures, on a finite model."""
-    if model.is_symbolic:
-        raise CfinvError("the model's probabilities are symbols: use --symbolic (scm.prove), or give numbers")
+    """Check the theorems of counterfactual invariance, and any conjectures, on a finite model, exactly.
+
+    Args:
+        model: A model with roles, its file, or the name of a built-in one.
+        family: How target domains differ, "selection" or "confounding". See ``Problem`` for the default.
+        loss: "squared" or "cross-entropy".
+        conjectures: Further statements, or text such as "anti-causal => marginal-signature".
+
+    Returns:
+        A verdict on each statement, as printed and as repaired, with the risks of the invariant rule.
+
+    References:
+        Veitch, D'Amour, Yadlowsky and Eisenstein (2021), Counterfactual invariance to spurious correlations,
+        Theorems 3.2, 4.2 and 4.4.
+    """
+    if (model := file_or_example(model)).is_symbolic:
+        remedy = worded("scm.prove", option("symbolic"))
+        raise CfinvError(f"the model's probabilities are symbols: use {remedy}, or give numbers")
     problem = Problem(model, family=family, loss=loss)
-    statements = progress(with_conjectures(conjectures), "Checking")
-    findings = {statement.name: _finding(statement, problem) for statement in statements}
-    rule = problem.invariant_rule()
-    saddle = problem.saddle_point
+    checks = {
+        each.name: _check(each, problem) for each in progress(with_conjectures(conjectures), "Checking")
+    }
+    rule, saddle = problem.invariant_rule(), problem.saddle_point
     return Verification(
         graphs=problem.shape.graphs,
         family=problem.family_kind,
@@ -256,25 +233,17 @@ def verify(
         purely_spurious=conditions.purely_spurious.failure(problem) is None,
         invariant_risk=problem.risk(rule),
         worst_case_risk=problem.worst_case_risk(rule),
-        statements=findings,
+        statements=checks,
         minimax=problem.minimax,
         saddle_point=None if saddle is None else problem.family.domain(saddle),
         problem=problem,
     )
 
 
-def _finding(statement: Statement, problem: Problem) -> StatementCheck:
-    judgements: dict[str, Judgement] = {
-        "as_printed": statement.as_printed().judge(problem),
-        "repaired": statement.judge(problem),
-    }
+def _check(statement: Statement, problem: Problem) -> StatementCheck:
+    printed, repaired = statement.as_printed().judge(problem), statement.judge(problem)
+    both = {"as_printed": printed, "repaired": repaired}
+    reasons = {form: f"{found.unmet} ({found.witness})" for form, found in both.items() if found.unmet}
     witness = statement.conclusion.failure(problem)
-    return StatementCheck(
-        conclusion_holds=witness is None,
-        witness=witness.text if witness else None,
-        as_printed=judgements["as_printed"].verdict,
-        repaired=judgements["repaired"].verdict,
-        reasons={
-            form: f"{found.unmet} ({found.witness})" for form, found in judgements.items() if found.unmet
-        },
-    )
+    text = witness.text if witness else None
+    return StatementCheck(witness is None, text, printed.verdict, repaired.verdict, reasons)

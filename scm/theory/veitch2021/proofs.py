@@ -3,48 +3,73 @@
 Every denominator in a proof is a probability, so it is positive wherever the parameters are.
 """
 
-import dataclasses
+import functools
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
-from cfinv.errors import CfinvError, LimitError
+from cfinv.errors import CfinvError, LimitError, unknown
+from cfinv.gates import Gate, Gated
 from cfinv.progress import progress
-from cfinv.report.plotting import BLUE, GREY, RED, plain, subplots
-from cfinv.report.results import Basis, Result
+from cfinv.report.plotting import BLUE, GREY, ORANGE, RED
+from cfinv.report.results import Basis
 from cfinv.report.views import ReportTable, View
 from scm.exact.rational_functions import budget
+from scm.examples.catalogue import ModelSource, file_or_example
 from scm.examples.paper_graphs import GRAPHS
+from scm.io.display import stacked_bars
 from scm.model import SCM
 from scm.theory import conditions
 from scm.theory.families import FAMILIES
 from scm.theory.laws import Witness
 from scm.theory.problem import Problem
-from scm.theory.search.generation import GeneratorSettings, designs_for
-from scm.theory.statements import Statement, forms, with_conjectures
+from scm.theory.search.generation import designs_for
+from scm.theory.statements import THEOREMS, Statement, forms, with_conjectures
+from scm.theory.summaries import headline, statements_gate
 from scm.theory.veitch2021.general_models import freed, general_model
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Status(StrEnum):
-    PROVED = "proved"
-    REFUTED = "refuted"  # for almost all parameter values
-    NOT_APPLICABLE = "not-applicable"  # a hypothesis fails for almost all parameter values
+class ProofStatus(StrEnum):
+    """What symbolic arithmetic says of one statement on one shape, from the most decisive down.
+
+    Attributes:
+        REFUTED: It fails for almost all parameter values.
+        UNDECIDED: A budget or a limit was reached, or the method does not cover it.
+        PROVED: It holds for all strictly positive parameter values.
+        NOT_APPLICABLE: A hypothesis fails for almost all parameter values.
+    """
+
+    REFUTED = "refuted"
     UNDECIDED = "undecided"
+    PROVED = "proved"
+    NOT_APPLICABLE = "not-applicable"
 
 
 @dataclass(frozen=True)
 class Proof:
-    """One statement on one shape. If refuted, ``detail`` names what ``remainder`` equals."""
+    """One statement on one shape of model.
+
+    Attributes:
+        statement: The statement's name.
+        shape: The laws that are free.
+        family: The family of target domains, where the conclusion concerns one.
+        status: The outcome.
+        invariant: The maximal invariant of the shape.
+        detail: Why it is not proved. If it is refuted, this names what ``remainder`` equals.
+        remainder: The polynomial that should have been 0, factored, with long factors left out.
+        exact_remainder: The whole of it, which ``expression`` converts.
+    """
 
     statement: str
     shape: str
     family: str | None
-    status: Status
+    status: ProofStatus
     invariant: str = ""
     detail: str = ""
     remainder: str | None = None
@@ -56,34 +81,42 @@ class Proof:
 
 
 @dataclass(frozen=True)
-class Proofs(Result):
-    """What has been proved, for which shapes. A general shape's variables have ``values`` values."""
+class Proofs(Gated):
+    """What has been proved for all parameter values, and for which shapes.
+
+    The gate fails if one of the ``claims`` is refuted. It is inconclusive if one is undecided, if a
+    conjecture is not proved, or if nothing is.
+
+    Attributes:
+        proofs: Each statement on each of its shapes.
+        loss: "squared" or "cross-entropy".
+        values: How many values the variables of a general shape have.
+        claims: The names of the repaired theorems and the conjectures.
+        model: The model whose equations were kept, if there is one.
+    """
 
     proofs: list[Proof]
     loss: str
     values: int | None
+    claims: list[str] = field(repr=False)
+    model: SCM | None = field(repr=False)
 
     basis = Basis.EXACT
 
+    def _status(self, name: str) -> ProofStatus:
+        found = [proof.status for proof in self.proofs if proof.statement == name]
+        return min(found, key=list(ProofStatus).index, default=ProofStatus.NOT_APPLICABLE)
+
     @property
-    def refuted(self) -> bool:
-        """Whether a repaired statement or a conjecture is refuted, or left undecided."""
-        return any(
-            p.status in (Status.REFUTED, Status.UNDECIDED) and not p.statement.endswith(" as printed")
-            for p in self.proofs
-        )
+    def gate(self) -> Gate:
+        statuses = {name: self._status(name) for name in self.claims}
+        return statements_gate(statuses, statuses.keys() - THEOREMS.keys(), ProofStatus.PROVED)
 
     def view(self) -> View:
-        statuses: dict[str, set[Status]] = {}
-        for proof in self.proofs:
-            statuses.setdefault(proof.statement, set()).add(proof.status)
-        priority = (Status.REFUTED, Status.UNDECIDED, Status.PROVED, Status.NOT_APPLICABLE)
-        overall = {name: min(found, key=priority.index) for name, found in statuses.items()}
-        headline = " ".join(
-            f"{status.capitalize()}{' for the shapes below' * (status is Status.PROVED)}: {', '.join(names)}."
-            for status in (Status.PROVED, Status.REFUTED, Status.UNDECIDED)
-            if (names := [name for name in overall if overall[name] is status])
-        )
+        summary = headline(
+            {proof.statement: self._status(proof.statement) for proof in self.proofs},
+            ("proved", "refuted", "undecided"),
+        ).replace("Proved:", "Proved for the shapes below:", 1)
         rows = [(p.statement, p.shape, p.family or "", p.invariant, p.status) for p in self.proofs]
         notes = [
             f"{p.statement}: {p.detail}{f' = {p.remainder}, which is not 0' if p.remainder else ''}."
@@ -91,45 +124,28 @@ class Proofs(Result):
             if p.detail
         ]
         shapes = "The model's equations are kept, and so is each probability of 0."
-        if self.values:
-            shapes = (
-                f"Each law listed is free. Variables have {self.values} values, and U has {self.values + 1}."
-            )
+        if values := self.values:
+            shapes = f"Each law listed is free. Variables have {values} values, and U has {values + 1}."
         scope = (
-            f"{shapes} Proved means: for all parameter values that make every other probability "
-            f"strictly positive, "
-            f"with the maximal invariant M shown, for every compatible domain, under {self.loss} loss. "
-            "A conjecture may still fail on other shapes. Theorem 4.4 is an inequality, and is not covered."
+            f"{shapes} Proved means: for all parameter values that make every other probability strictly "
+            f"positive, with the maximal invariant M shown, for every compatible domain, under {self.loss} "
+            "loss. A conjecture may still fail on other shapes. Theorem 4.4, an inequality, is not covered."
         )
         table = ReportTable("", ["Statement", "Shape", "Family", "M", "Result"], rows)
-        return View(headline or "No statement applies for all parameter values.", [table, scope, *notes])
+        summary = summary or "No statement applies for all parameter values."
+        return View(summary, [table, scope, *notes, f"{self.gate}."])
 
     def plot(self) -> "Figure":
-        figure, axes = subplots(size=(6, 1.2 + 0.3 * len(self.proofs)))
-        statuses = list(Status)
-        colours = [
-            {Status.PROVED: BLUE, Status.REFUTED: RED}.get(proof.status, GREY) for proof in self.proofs
-        ]
-        axes.scatter(
-            [statuses.index(proof.status) for proof in self.proofs], range(len(self.proofs)), c=colours, s=70
-        )
-        names = [
-            plain(proof.statement + (f", {proof.family}" if proof.family else "")) for proof in self.proofs
-        ]
-        axes.set(
-            yticks=range(len(names)),
-            yticklabels=names,
-            xticks=range(4),
-            xticklabels=statuses,
-            xlim=(-0.5, 3.5),
-        )
-        axes.set_title("For all parameter values")
-        axes.invert_yaxis()
-        return figure
+        names = [proof.statement + (f", {proof.family}" if proof.family else "") for proof in self.proofs]
+        shapes = Counter(zip(names, (proof.status for proof in self.proofs), strict=True))
+        names = list(dict.fromkeys(names))
+        parts = {status: [shapes[name, status] for name in names] for status in ProofStatus}
+        colours = RED, ORANGE, BLUE, GREY
+        return stacked_bars(names, parts, colours, xlabel="Shapes", title="For all parameter values")
 
 
 def prove(
-    model: SCM | None = None,
+    model: ModelSource | None = None,
     *,
     values: int | None = None,
     family: str | None = None,
@@ -137,61 +153,64 @@ def prove(
     conjectures: Iterable[Statement | str] = (),
     seconds: float = 120.0,
 ) -> Proofs:
-    """Prove or refute Theorems 3.2 and 4.2, and any conjectures, for all values of the parameters.
+    """Prove or refute Theorems 3.2 and 4.2, and any conjectures, as polynomial identities in the parameters.
 
-    With no model, each statement gets the general model of its hypotheses, with ``values`` values (2 by
-    default) for each variable. A model keeps its equations, and its probabilities become symbols. What the
-    budget of ``seconds``, or Ctrl-C, cuts off is undecided.
+    Args:
+        model: A model, its file or a built-in one's name. It keeps its equations, and its probabilities
+            become symbols. With none, each statement gets the general model of its hypotheses.
+        values: How many values each variable of a general model has: 2, the default, to 4.
+        family: Use only this family of target domains, "selection" or "confounding".
+        loss: "squared" or "cross-entropy".
+        conjectures: Further statements, or text such as "anti-causal => marginal-signature".
+        seconds: The time budget. What it, or Ctrl-C, cuts off is undecided.
+
+    Returns:
+        The outcome for each statement on each of its shapes.
+
+    References:
+        Veitch, D'Amour, Yadlowsky and Eisenstein (2021), Counterfactual invariance to spurious correlations,
+        Theorems 3.2 and 4.2.
     """
+    if family not in (None, *FAMILIES):
+        raise unknown("family", family, FAMILIES)
     if model is not None and values is not None:
         raise CfinvError("the number of values applies to the general shapes, not to a given model")
     if model is None and not 2 <= (values := values or 2) <= 4:
         raise LimitError(f"the general shapes have 2 to 4 values, not {values}")
-    statements = forms(s for s in with_conjectures(conjectures) if s.name != "4.4")
+    claims = [statement for statement in with_conjectures(conjectures) if statement.name != "4.4"]
+    statements = forms(claims)
     if any(conditions.minimax in (*statement.hypotheses, statement.conclusion) for statement in statements):
         raise CfinvError("minimax is an inequality, so it has no symbolic proof")
     if model is None:
         cases = list(_general_cases(statements, values or 2, family, loss))
     else:
-        problem = Problem(freed(model), family=family, loss=loss)
+        problem = Problem(freed(model := file_or_example(model)), family=family, loss=loss)
         cases = [(statement, problem, "the model's equations") for statement in statements]
     proofs, stopped = [], ""
     with budget(time.monotonic() + seconds):
         for statement, problem, shape in progress(cases, "Proving"):
-            about_family = statement.conclusion is conditions.transfers
-            proof = Proof(
-                statement.name, shape, problem.family_kind if about_family else None, Status.UNDECIDED
-            )
+            kind = problem.family_kind if statement.conclusion is conditions.transfers else None
+            proof = Proof(statement.name, shape, kind, ProofStatus.UNDECIDED, detail=stopped)
             try:
-                proofs.append(
-                    dataclasses.replace(proof, detail=stopped)
-                    if stopped
-                    else _decide(statement, problem, proof)
-                )
+                proofs.append(proof if stopped else _decide(statement, problem, proof))
             except LimitError as error:
-                proofs.append(dataclasses.replace(proof, detail=str(error)))
+                proofs.append(replace(proof, detail=str(error)))
             except (TimeoutError, KeyboardInterrupt) as error:
                 stopped = "the time ran out" if isinstance(error, TimeoutError) else "interrupted"
-                proofs.append(dataclasses.replace(proof, detail=stopped))
-    return Proofs(proofs, loss, values)
+                proofs.append(replace(proof, detail=stopped))
+    return Proofs(proofs, loss, values, [claim.name for claim in claims], model)
 
 
 def _general_cases(
     statements: list[Statement], values: int, family: str | None, loss: str
 ) -> Iterator[tuple[Statement, Problem, str]]:
-    shapes: dict[GeneratorSettings, tuple[SCM, str]] = {}
+    build = functools.cache(general_model)
     for statement in statements:
         for design in designs_for(statement):
             for graph in [design.graph] if design.graph else GRAPHS:
-                shape = dataclasses.replace(design, graph=graph, family=None)
-                if shape not in shapes:
-                    shapes[shape] = general_model(shape, values, loss)
-                model, description = shapes[shape]
-                kinds = (
-                    [design.family]
-                    if design.family
-                    else list(FAMILIES[: 2 if model.required_roles().confounder else 1])
-                )
+                model, description = build(replace(design, graph=graph, family=None), values, loss)
+                possible = FAMILIES if model.required_roles().confounder else FAMILIES[:1]
+                kinds = [design.family] if design.family else list(possible)
                 if statement.conclusion is conditions.transfers:
                     kinds = [kind for kind in kinds if family in (None, kind)]
                 else:  # the family plays no part
@@ -203,12 +222,12 @@ def _general_cases(
 def _decide(statement: Statement, problem: Problem, proof: Proof) -> Proof:
     built_in = all(hypothesis in conditions.CONDITIONS.values() for hypothesis in statement.hypotheses)
     if not built_in or statement.conclusion not in conditions.IDENTITIES:
-        return dataclasses.replace(proof, detail="it is not known to be a polynomial identity; try falsify")
-    proof = dataclasses.replace(proof, invariant=problem.describe_invariant())
+        return replace(proof, detail="it is not known to be a polynomial identity; try falsify")
+    proof = replace(proof, invariant=problem.describe_invariant())
     for hypothesis in statement.hypotheses:
         if hypothesis.failure(problem):
-            return dataclasses.replace(
-                proof, status=Status.NOT_APPLICABLE, detail=f"{hypothesis.name} does not hold"
+            return replace(
+                proof, status=ProofStatus.NOT_APPLICABLE, detail=f"{hypothesis.name} does not hold"
             )
     if statement.conclusion is not conditions.transfers:
         witness = statement.conclusion.failure(problem)
@@ -216,13 +235,13 @@ def _decide(statement: Statement, problem: Problem, proof: Proof) -> Proof:
         witness = None
     elif (witness := _transfer_remainder(problem)) is None and problem.family_kind == "confounding":
         detail = "it holds for almost all parameter values, but special ones may enlarge the family"
-        return dataclasses.replace(proof, detail=detail)
+        return replace(proof, detail=detail)
     if witness is None:
-        return dataclasses.replace(proof, status=Status.PROVED)
+        return replace(proof, status=ProofStatus.PROVED)
     exact = witness.difference if hasattr(witness.difference, "to_sympy") else None
     shown = None if exact is None else str(exact)
-    return dataclasses.replace(
-        proof, status=Status.REFUTED, detail=witness.text, remainder=shown, exact_remainder=exact
+    return replace(
+        proof, status=ProofStatus.REFUTED, detail=witness.text, remainder=shown, exact_remainder=exact
     )
 
 
@@ -245,15 +264,8 @@ def _transfer_remainder(problem: Problem) -> Witness | None:
         component = problem.describe("m", m)
         if rate is None:
             return Witness(f"training never shows {component}, which a compatible domain does")
-        cell = next(
-            cell
-            for cell, change in zip(problem.family.cells, direction, strict=True)
-            if type(change) is int and change
-        )
-        return Witness(
-            f"as a compatible domain gives more weight to "
-            f"{problem.describe(problem.family.fields, cell)}, the "
-            f"training rule's total residual on {component} changes at the rate",
-            rate,
-        )
+        changes = zip(problem.family.cells, direction, strict=True)
+        cell = next(cell for cell, change in changes if type(change) is int and change)
+        move = f"as a compatible domain gives more weight to {problem.describe(problem.family.fields, cell)}"
+        return Witness(f"{move}, the training rule's total residual on {component} changes at the rate", rate)
     return None

@@ -69,7 +69,7 @@ def test_a_shape_proves_nothing_about_structure(cli):
     claim = "causal, z-uninformative => no-confounding"
     assert scm.prove(conjectures=[claim]).proofs[-1].status == "undecided"
     assert scm.falsify(claim).found
-    assert cli("verify", "--symbolic", "--seconds", 0, "--check").status == 1
+    assert cli("verify", "--symbolic", "--seconds", 0, "--check").status == 3
 
 
 def test_unknown_names_list_the_valid_ones(cli):

@@ -100,7 +100,7 @@ def test_a_predictor_is_invariant_exactly_when_constant_on_components(model, ran
 )
 def test_the_graph_is_read_from_the_equations(equations, graphs, confounded):
     shape = scm.Problem(scm.SCM(dict.fromkeys("UNK", FAIR), equations, scm.Roles(["W"], "Y", "Z"))).shape
-    assert (shape.graphs, bool(shape.confounding)) == (graphs, confounded)
+    assert (shape.graphs, bool(shape.confounding())) == (graphs, confounded)
 
 
 def test_floats_are_read_as_the_fractions_they_stand_for():

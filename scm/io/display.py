@@ -1,0 +1,43 @@
+"""The bar chart and the DataFrame that results about models share."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cfinv.report.plotting import plain, subplots
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+
+def stacked_bars(
+    names: Iterable[object],
+    parts: Mapping[Any, Sequence[Any]],
+    colours: Iterable[str] = (),
+    **settings: Any,
+) -> "Figure":
+    """A bar for each name, from the top down, made of ``parts``. ``settings`` are those of the axes."""
+    labels, shades = list(map(plain, names)), iter(colours)
+    figure, axes = subplots(size=(7.5, 1.6 + 0.3 * len(labels)))
+    left = np.zeros(len(labels))
+    for part, sizes in parts.items():
+        widths = np.array(sizes, dtype=float)
+        axes.barh(labels, widths, left=left, label=plain(part), color=next(shades, None))
+        left = left + widths
+    axes.invert_yaxis()
+    axes.set(**settings)
+    if len(parts) > 1:
+        figure.legend(loc="outside lower center", ncols=4, frameon=False)
+    return figure
+
+
+def numeric_frame(data: Any, **options: Any) -> "pd.DataFrame":
+    """``pandas.DataFrame``, with floats for fractions and NaN for None."""
+    import pandas as pd
+
+    frame = pd.DataFrame(data, **options).map(lambda cell: math.nan if cell is None else cell)
+    return frame.map(lambda cell: float(cell) if isinstance(cell, Fraction) else cell)

@@ -1,0 +1,39 @@
+"""What the results about statements share: a headline, and the rule of their gates."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+from cfinv.errors import listed
+from cfinv.gates import Gate, Gated
+from cfinv.report.results import Basis
+
+
+class GatedUnderLoss(Gated):
+    """A gated result that is exact for squared error. Cross entropy needs logarithms, so it is certified."""
+
+    loss: str
+
+    @property
+    def basis(self) -> Basis:
+        return Basis.EXACT if self.loss == "squared" else Basis.CERTIFIED
+
+
+def headline(labels: Mapping[str, str], order: Iterable[str]) -> str:
+    """Such as "Refuted: a, b. Verified: c.", from each statement's label."""
+    groups = {label: [name for name in labels if labels[name] == label] for label in order}
+    return " ".join(f"{label.capitalize()}: {', '.join(names)}." for label, names in groups.items() if names)
+
+
+def statements_gate(verdicts: Mapping[str, str], required: Collection[str], success: str) -> Gate:
+    """Passed if nothing is refuted or undecided, and one statement and all those ``required`` succeed."""
+    refuted = [f"{name} is {found}" for name, found in verdicts.items() if found in ("refuted", "rejected")]
+    held = [name for name, verdict in verdicts.items() if verdict == success]
+    unsettled = [
+        f"{name} is {verdict}"
+        for name, verdict in verdicts.items()
+        if verdict == "undecided" or (name in required and name not in held)
+    ]
+    return Gate.decide(
+        failed=listed(refuted),
+        inconclusive=listed(unsettled) or (None if held else "no statement was put to the test"),
+        passed=f"every repaired statement and conjecture that applies is {success}",
+    )

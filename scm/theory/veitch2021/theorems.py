@@ -1,0 +1,70 @@
+"""Theorems 3.2, 4.2 and 4.4 of Veitch et al. (2021), as printed and as repaired."""
+
+from cfinv.structure import Structure
+from scm.theory.conditions import CONDITIONS, named_condition
+from scm.theory.laws import Witness
+from scm.theory.problem import Problem
+from scm.theory.statements import THEOREMS, Statement
+
+_REPAIR = ["causal", "no-confounding", "z-uninformative"]
+#: The three cases of Theorem 4.2 as printed. Its equation 4.1 excludes no model, so it is not among them.
+_PRINTED = {
+    "4.2(1)": ["anti-causal"],
+    "4.2(2)": ["causal", "no-confounding", "selection-family", "purely-spurious"],
+    "4.2(3)": ["causal", "no-selection", "confounding-family", "purely-spurious"],
+}
+
+
+def _any_case(problem: Problem, cases: dict[str, list[str]]) -> Witness | None:
+    reasons = []
+    for case, names in cases.items():
+        unmet = next((name for name in names if CONDITIONS[name].failure(problem)), None)
+        if unmet is None:
+            return None
+        reasons.append(f"{case} lacks {unmet}")
+    return Witness("; ".join(reasons))
+
+
+@named_condition(
+    "one of the printed cases of Theorem 4.2 applies",
+    {"graph": "anti-causal"},
+    {"graph": "causal", "confounded": False, "family": "selection"},
+    {"graph": "causal", "selected": False, "family": "confounding"},
+)
+def transfer_case(problem: Problem) -> Witness | None:
+    return _any_case(problem, _PRINTED)
+
+
+@named_condition(
+    "the graph is anti-causal, or causal with no-confounding and z-uninformative",
+    {"graph": "anti-causal"},
+    {"graph": "causal", "confounded": False, "z_uninformative": True},
+)
+def stable_invariant(problem: Problem) -> Witness | None:
+    return _any_case(problem, {"the first case": ["anti-causal"], "the second": _REPAIR})
+
+
+def _theorem(name: str, hypotheses: list[str], conclusion: str, printed: list[str] | None = None) -> None:
+    THEOREMS[name] = Statement(name, hypotheses, conclusion, printed)
+
+
+#: Theorem 3.2: under each structure's hypotheses, invariant predictors have that structure's signature.
+SIGNATURE_THEOREMS: dict[Structure, Statement] = {}
+for _structure, _name, _hypotheses, _printed in (
+    (Structure.ANTI_CAUSAL, "3.2(1)", ["anti-causal"], None),
+    (Structure.CAUSAL_CONFOUNDED, "3.2(2)", ["causal", "no-selection"], None),
+    (Structure.CAUSAL_SELECTED, "3.2(3)", _REPAIR, ["causal", "no-confounding", "purely-spurious"]),
+):
+    _theorem(_name, _hypotheses, f"{_structure.signature}-signature", _printed)
+    SIGNATURE_THEOREMS[_structure] = THEOREMS[_name]
+_theorem("4.2(1)", _PRINTED["4.2(1)"], "transfers")
+_theorem("4.2(2)", [*_REPAIR, "selection-family"], "transfers", _PRINTED["4.2(2)"])
+_theorem(
+    "4.2(3)", ["causal", "no-selection", "confounding-family", "additive"], "transfers", _PRINTED["4.2(3)"]
+)
+_theorem(
+    "4.4",
+    ["stable-invariant", "selection-family", "purely-spurious", "common-z"],
+    "minimax",
+    ["transfer-case", "purely-spurious", "overlap"],
+)
