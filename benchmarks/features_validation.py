@@ -14,7 +14,8 @@ import cfinv
 import scm
 import textexp
 from benchmarks.timing import print_table
-from textexp.corpora.generated import VERDICT_FEATURES, read_verdict, verdicts
+from benchmarks.verdict_oracle import VERDICT_FEATURES, read_verdict
+from textexp.corpora.generated import verdicts
 from textexp.edits.perturbations import exclaim
 
 DIRECTORS = "Spielberg|Hitchcock|Kubrick|Tarantino|Scorsese|Lynch|Burton|Eastwood"

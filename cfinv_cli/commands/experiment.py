@@ -74,11 +74,11 @@ def experiment(
     """
     arguments = shared.python_arguments(locals())
 
-    from textexp.experiments.registry import experiment as run
+    import textexp
 
-    result = run(**arguments)
+    result = textexp.experiment(**arguments)
 
     from textexp.training.loop.processes import is_first
 
-    if is_first():
+    if is_first():  # under a launcher, one process prints
         emit(result, as_json, report, graph=getattr(result, "structure", None))

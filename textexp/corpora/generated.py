@@ -1,7 +1,6 @@
 """Corpora generated from text SCMs of our own. No person wrote them, and their counterfactuals are exact."""
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,10 +13,13 @@ from textexp.corpora.nli import LABELS
 
 @dataclass(frozen=True)
 class TextSCM:
-    """A causal model whose units are written out as text.
+    """A structural causal model whose units are written out as text, so that counterfactual texts are exact.
 
-    Each template makes one column. Its slot ``{name}`` takes ``words[name][value]``, for the unit's value
-    of the variable ``name``.
+    Attributes:
+        model: The causal model.
+        templates: The template of each column. Its slot ``{name}`` takes ``words[name][value]``, for the
+            unit's value of the variable ``name``.
+        words: For each slot, the words at the values 0, 1, ... of its variable.
     """
 
     model: SCM
@@ -25,7 +27,14 @@ class TextSCM:
     words: Mapping[str, Sequence[str]]
 
     def write(self, values: Mapping[str, np.ndarray]) -> dict[str, list[str]]:
-        """The texts of the units that have these values."""
+        """Fill in the templates.
+
+        Args:
+            values: Each variable's value in each unit.
+
+        Returns:
+            Each template's text for each unit.
+        """
         slots = pd.DataFrame({name: np.array(words)[values[name]] for name, words in self.words.items()})
         units = slots.to_dict("records")
         return {
@@ -34,10 +43,16 @@ class TextSCM:
         }
 
     def sample(self, n: int, seed: int = 0, flip: str | None = None) -> pd.DataFrame:
-        """``n`` units, with a column for each variable and each template.
+        """Draw units, and write them out.
 
-        With ``flip``, a 0/1 variable, the column ``counterfactual`` holds the last template as the same
-        unit would have filled it under the other value.
+        Args:
+            n: How many.
+            seed: The same seed gives the same units.
+            flip: A 0/1 variable. The column ``counterfactual`` then holds the last template as the same
+                unit would have filled it under the other value.
+
+        Returns:
+            A row for each unit, with a column for each variable and each template.
         """
         if flip is not None and set(self.model.values(flip)) != {0, 1}:
             raise CfinvError(f"only a 0/1 variable can be flipped, and {flip!r} is not one")
@@ -158,10 +173,6 @@ def generated_nli(n: int, seed: int = 0) -> pd.DataFrame:
     return units[columns].drop_duplicates(columns[:2], ignore_index=True)
 
 
-# Word -> variable. In order: deciding, redundant, necessary but not sufficient, and irrelevant.
-VERDICT_FEATURES = {"perfect": "perfect", "lovely": "lovely", "not": "negation", "honestly": "honestly"}
-
-
 def verdicts() -> TextSCM:
     """Verdicts whose ``label`` depends on which words occur, one of each kind in Joshi et al. (2022).
 
@@ -192,12 +203,3 @@ def verdicts() -> TextSCM:
     }
     template = "{honestly} this is one {negation} {bad} {perfect} {lovely} {charming} {colour} {item}."
     return TextSCM(SCM(noise=noise, equations=equations), {"text": template}, words)
-
-
-def read_verdict(texts: Iterable[str]) -> np.ndarray:
-    """The label that ``verdicts`` gives to any text with these words: a classifier that is never wrong."""
-    present = (set(re.findall(r"\w+", text.lower())) for text in texts)
-    praised = [
-        bool({"perfect", "lovely", "charming"} & words) or {"not", "bad"} <= words for words in present
-    ]
-    return np.array(praised, dtype=np.int64)

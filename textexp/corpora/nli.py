@@ -32,9 +32,19 @@ _NOT_A_LETTER = re.compile(r"\W+")
 
 
 def has_negation(hypotheses: Iterable[str]) -> NDArray[np.bool_]:
-    """Whether each text has "nobody", "no", "never" or "nothing" once its punctuation is deleted.
+    """MultiNLI's spurious attribute: whether a hypothesis has "nobody", "no", "never" or "nothing".
 
-    This is Sagawa et al.'s rule to the letter: "No," counts, and "not" and "no-one" do not.
+    This is Sagawa et al.'s rule to the letter. Punctuation is deleted first, so "No," counts, and "not" and
+    "no-one" do not.
+
+    Args:
+        hypotheses: The texts.
+
+    Returns:
+        A truth value for each.
+
+    References:
+        Sagawa, Koh, Hashimoto and Liang (2020), Distributionally robust neural networks for group shifts.
     """
     words = (text.translate(_WITHOUT_PUNCTUATION).lower().split(" ") for text in hypotheses)
     return np.array([not NEGATION_WORDS.isdisjoint(row) for row in words], dtype=bool)
@@ -53,11 +63,25 @@ def read_nli(
     label: str | None = None,
     split_file: str | os.PathLike[str] | None = None,
 ) -> pd.DataFrame:
-    """The distinct labelled pairs, as premise, hypothesis and label (a name in ``LABELS``).
+    """Read a corpus of natural language inference: MultiNLI in any published form, or a table like it.
 
-    Numbered labels are in the order of the Hugging Face hub: entailment, neutral, contradiction. With
-    ``split_file``, group DRO's ``metadata_random.csv``, the column ``part`` holds its published split; the
-    files must then be MultiNLI's train, matched and mismatched sets, in that order.
+    Numbered labels are in the order of the Hugging Face hub: entailment, neutral, contradiction.
+
+    Args:
+        paths: Files, or folders of them.
+        premise: The column of premises, unless it has a usual name.
+        hypothesis: That of hypotheses.
+        label: That of labels.
+        split_file: Group DRO's ``metadata_random.csv``. The files must then be MultiNLI's train, matched and
+            mismatched sets, in that order.
+
+    Returns:
+        The distinct labelled pairs, as ``premise``, ``hypothesis`` and ``label`` (contradiction, entailment
+        or neutral). With ``split_file``, the column ``part`` holds the published split.
+
+    References:
+        Williams, Nangia and Bowman (2018), A broad-coverage challenge corpus for sentence understanding
+        through inference.
     """
     given = {"premise": premise, "hypothesis": hypothesis, "label": label}
     named = {role: name for role, name in given.items() if name is not None}

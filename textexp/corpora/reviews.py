@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from cfinv import columns
-from cfinv.errors import CfinvError
+from cfinv.errors import CfinvError, option
 from cfinv.io.tables import stream_table
 from cfinv.progress import progress
 from textexp.corpora.sources import Paths, files, no_column
@@ -39,16 +39,29 @@ def read_reviews(
     metadata: Paths = (),
     rows: int = 1_000_000,
 ) -> pd.DataFrame:
-    """A uniform sample of at most ``rows`` distinct reviews, with text, rating, votes and category.
+    """Read a uniform sample of distinct product reviews: Amazon's releases, or any table by its column names.
 
     The files are streamed, and the sample is the texts with the smallest hashes, so memory grows with
-    ``rows`` alone. Of equal texts the first is kept; a review without a text or a rating is skipped. Absent
-    votes are 0. A category is a tuple of tags, empty if unknown: those of the review's item in ``metadata``
-    if that is given, and else those in its own column. A column that is not named is looked for among
-    ``USUAL_COLUMNS``.
+    ``rows`` alone. Of equal texts the first is kept; a review without a text or a rating is skipped.
+
+    Args:
+        paths: Files, or folders of them.
+        text: The column of texts, unless it has a usual name.
+        rating: That of stars, from 1 to 5.
+        votes: That of helpful votes. Absent votes are 0.
+        category: That of a tag, or a list of tags.
+        metadata: Amazon's files of items, whose tags then replace the reviews' own.
+        rows: The most reviews to keep.
+
+    Returns:
+        The columns ``text``, ``rating``, ``votes`` and ``category``: a tuple of tags, empty if unknown.
+
+    References:
+        Ni, Li and McAuley (2019), Justifying recommendations using distantly-labeled reviews and
+        fine-grained aspects.
     """
     if rows < 1:
-        raise CfinvError(f"rows must be at least 1, not {rows}")
+        raise CfinvError(f"{option('rows')} must be at least 1, not {rows}")
     given = {"text": text, "rating": rating, "votes": votes, "category": category}
     named = {role: name for role, name in given.items() if name is not None}
     metadata_files = files(metadata)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from cfinv.errors import CfinvError
+from cfinv.errors import CfinvError, option
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
@@ -34,5 +34,5 @@ def no_column(path: Path, role: str, usual: Iterable[str], present: Iterable[obj
     """The error for a file in which none of the ``usual`` names for ``role`` holds anything."""
     return CfinvError(
         f"{path} has no {role} under the usual names ({', '.join(usual)}); "
-        f"choose a column with --{role} from: {', '.join(map(str, present))}"
+        f"choose a column with {option(role)} from: {', '.join(map(str, present))}"
     )

@@ -36,21 +36,12 @@ def split(
     return np.array(PARTS)[np.searchsorted(edges, hashes / 2.0**64, side="right")]
 
 
-def cell_shares(gamma: float) -> NDArray[np.float64]:
-    """P(y, z) as [y][z] when Y and Z are both fair and P(Y = Z) = gamma."""
-    return np.array([[gamma, 1 - gamma], [1 - gamma, gamma]]) / 2
-
-
-def _cell_counts(y: Integers, z: Integers) -> Integers:
+def select(gamma: float, rng: np.random.Generator, *, y: Integers, z: Integers) -> Integers:
+    """The rows of a largest random subset in which Y and Z are both fair and P(Y = Z) = gamma."""
+    shares = np.array([[gamma, 1 - gamma], [1 - gamma, gamma]]) / 2
     counts = np.bincount(2 * y + z, minlength=4).reshape(2, 2)
     for label, level in np.argwhere(counts == 0):
         raise CfinvError(f"none of {len(y):,} rows has Y = {label} and Z = {level}; more data is needed")
-    return counts
-
-
-def select(y: Integers, z: Integers, gamma: float, rng: np.random.Generator) -> Integers:
-    """The rows of a largest random subset in which Y and Z are both fair and P(Y = Z) = gamma."""
-    shares, counts = cell_shares(gamma), _cell_counts(y, z)
     total = (counts[shares > 0] / shares[shares > 0]).min()
     kept = [
         rng.choice(np.flatnonzero((y == label) & (z == level)), round(total * share), replace=False)
@@ -60,7 +51,7 @@ def select(y: Integers, z: Integers, gamma: float, rng: np.random.Generator) -> 
 
 
 def threshold(
-    votes: Integers, z: Integers, gamma: float, rng: np.random.Generator
+    votes: Integers, gamma: float, rng: np.random.Generator, *, z: Integers
 ) -> tuple[Integers, Integers]:
     """Rows, and their labels Y = 1[V > T_Z], such that Y and Z are both fair and P(Y = Z) = gamma.
 

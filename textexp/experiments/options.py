@@ -1,98 +1,57 @@
-"""What the four experiments of Veitch et al. (2021) share: their options, and the sweep that they run."""
+"""The one declaration of the experiments' options: which experiments take each, and which step reads it."""
 
-import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypedDict
+from collections import defaultdict
+from typing import Any
 
-from cfinv.errors import CfinvError
-from estimators.mitigation.methods import Conditional, Marginal, Method, resolve
-from estimators.sweeps.result import Sweep
-from textexp.corpora.sources import Paths, files
-from textexp.experiments.registry import flags
-from textexp.training.methods import TEXT_METHODS
-from textexp.training.recipe import PAPER_STRENGTHS, preset_recipe
-from textexp.training.sweeping import text_sweep
-from textexp.training.task import Task
+from cfinv.errors import CfinvError, option, unknown
 
-GENERATED_ROWS = 4000
+_REVIEWS = ("synthetic", "anti-causal", "causal")
+_VEITCH = (*_REVIEWS, "mnli")
+_JOSHI = ("joshi-probing", "joshi-subsampling")
+NAMES = (*_VEITCH, *_JOSHI)
 
-
-class SweepOptions(TypedDict, total=False):
-    data: Paths
-    rows: int
-    out: str | os.PathLike[str]
-    preset: str
-    methods: Sequence[str | Method]
-    strengths: Sequence[float]
-    seeds: int
-    rule: str
-    model: str
-    epochs: int
-    batch_size: int
-    max_length: int
-    learning_rate: float
-    patience: int
-    rows_per_cell: int
-    precision: str
-    keep_models: bool
-    device: str
-    ray_address: str
-    ray_gpus: float
-    ray_cpus: int
-
-
-_OF_THE_RECIPE = (
-    "model",
-    "epochs",
-    "batch_size",
-    "max_length",
-    "learning_rate",
-    "patience",
-    "rows_per_cell",
-    "precision",
+_OPTIONS = (
+    ("design", NAMES, "data rows"),
+    ("design", _REVIEWS, "gamma"),
+    ("design", ["anti-causal"], "tag"),
+    ("design", _VEITCH, "preset"),
+    ("reader", _REVIEWS, "text rating votes"),
+    ("reader", ["anti-causal"], "category metadata"),
+    ("reader", ["mnli", *_JOSHI], "premise hypothesis label"),
+    ("reader", ["mnli"], "split_file"),
+    ("recipe", NAMES, "model epochs batch_size max_length learning_rate"),
+    ("recipe", _VEITCH, "patience rows_per_cell precision"),
+    ("runs", NAMES, "out seeds device"),
+    ("runs", _VEITCH, "methods strengths rule keep_models ray_address ray_gpus ray_cpus"),
 )
-_OF_THE_SWEEP = ("out", "rule", "keep_models", "device", "ray_address", "ray_gpus", "ray_cpus")
 
 
-def among(options: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
-    """Those of the named options that were given."""
-    return {name: options[name] for name in names if name in options}
+class ExperimentOptions:
+    """The options that were given to the experiment ``name``, sorted by the step that reads them.
 
-
-def generated_rows(options: SweepOptions, about_files: Iterable[str]) -> int:
-    """The size of the generated corpus, to which the options ``about_files`` cannot apply."""
-    if ignored := list(among(options, about_files)):
-        raise CfinvError(f"{flags(ignored)} would be ignored without --data")
-    return options.get("rows", GENERATED_ROWS)
-
-
-def sweep(name: str, task: Task, options: SweepOptions, description: str, rule: str = "signature") -> Sweep:
-    """Train and score the sweep that ``options`` ask for.
-
-    By default it sets the paper's two penalties beside no penalty, reweighting, and screening.
+    ``design`` shapes the data. The others are keyword arguments: ``reader`` of ``read_reviews`` or
+    ``read_nli``, ``recipe`` of ``Recipe``, and ``runs`` of ``text_sweep``.
     """
-    preset = options.get("preset", "quick")
-    recipe = preset_recipe(preset, **among(options, _OF_THE_RECIPE))
-    compared = ["none", "marginal", "conditional"]
-    if preset != "paper":
-        compared += ["reweighting", f"screened-{task.structure.signature}"]
-    methods = resolve(options.get("methods", compared), TEXT_METHODS)
-    # The paper's grid is for its penalties; to group DRO, a strength is a step size.
-    penalised = {isinstance(method, Marginal | Conditional) for method in methods if method.strengths}
-    strengths = options.get(
-        "strengths", PAPER_STRENGTHS if preset == "paper" and penalised == {True} else None
-    )
-    names = [path.name for path in files(options.get("data", ()))]
-    more = f" and {len(names) - 2} more" if len(names) > 2 else ""
-    corpus = ", ".join(names[:2]) + more if names else "a generated corpus (not real text)"
-    sizes = ", ".join(f"{len(split.y):,} {part}" for part, split in list(task.splits().items())[:3])
-    return text_sweep(
-        task,
-        recipe,
-        methods,
-        strengths,
-        options.get("seeds", 3),
-        title=f"{name} on {corpus}, with {os.path.basename(os.path.normpath(recipe.model))}",
-        notes=[f"{description} Rows: {sizes}."],
-        **{"rule": rule, **among(options, _OF_THE_SWEEP)},
-    )
+
+    def __init__(self, name: str, **options: Any) -> None:
+        if name not in NAMES:
+            raise unknown("experiment", name, sorted(NAMES))
+        step_of = {key: step for step, takers, keys in _OPTIONS if name in takers for key in keys.split()}
+        given = {key: value for key, value in options.items() if value is not None}
+        if ignored := [key for key in given if key not in step_of]:
+            raise CfinvError(f"{name!r} has no use for {_spelled(ignored)}; it takes {_spelled(step_of)}")
+        for count in ("rows", "seeds"):
+            if given.get(count, 1) < 1:
+                raise CfinvError(f"{option(count)} must be at least 1, not {given[count]}")
+        steps: dict[str, dict[str, Any]] = defaultdict(dict)
+        for key, value in ({"seeds": 3} | given).items():
+            steps[step_of[key]][key] = value
+        self.name, self.data, self.preset = name, given.get("data", ()), given.get("preset", "quick")
+        self.design, self.reader = steps["design"], steps["reader"]
+        self.recipe, self.runs = steps["recipe"], steps["runs"]
+        if self.reader and not self.data:
+            raise CfinvError(f"{_spelled(self.reader)} would be ignored without {option('data')}")
+
+
+def _spelled(keys: Any) -> str:
+    return ", ".join(map(option, keys))

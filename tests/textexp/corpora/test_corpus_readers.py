@@ -76,7 +76,7 @@ def test_any_table_is_read_by_its_column_names(tmp_path):
     path.write_text('Body,Stars,Likes,Aisle,text\nNA,5,"[4, 6]",Hats,x\n"Bad, really",1,,,y\n')
     reviews = read_reviews(path, text="body", rating="Stars", votes="Likes", category="Aisle")
     assert by_text(reviews) == {"NA": (5, 4, ("Hats",)), "Bad, really": (1, 0, ())}
-    with pytest.raises(CfinvError, match="--rating from: Body, Stars"):
+    with pytest.raises(CfinvError, match="rating= from: Body, Stars"):
         read_reviews(path)
     with pytest.raises(CfinvError, match="did you mean 'Likes'"):
         read_reviews(path, rating="Stars", votes="Like")

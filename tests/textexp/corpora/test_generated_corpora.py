@@ -3,8 +3,9 @@ from fractions import Fraction
 import pytest
 
 import scm
+from benchmarks.verdict_oracle import VERDICT_FEATURES, read_verdict
 from cfinv.errors import CfinvError
-from textexp.corpora.generated import VERDICT_FEATURES, inference, read_verdict, reviews, verdicts
+from textexp.corpora.generated import inference, reviews, verdicts
 from textexp.corpora.nli import has_negation
 from textexp.edits.lexicons import sentiment_adjectives
 

@@ -1,3 +1,4 @@
+import inspect
 import json
 from dataclasses import replace
 
@@ -7,15 +8,20 @@ import pytest
 
 import textexp
 from cfinv.errors import CfinvError
+from cfinv_cli.commands.experiment import experiment as command
 from estimators.sweeps.runs import plan
 from textexp.corpora.generated import generated_reviews
 from textexp.corpora.nli import has_negation
-from textexp.experiments import options as _sweeping
-from textexp.experiments.veitch2021 import anti_causal, causal, mnli, synthetic
+from textexp.experiments.options import NAMES, ExperimentOptions
+from textexp.experiments.veitch2021 import anti_causal, causal, comparison, mnli, synthetic
 from textexp.training.recipe import Recipe
 from textexp.training.sweeping import text_sweep
 
-ON_REVIEWS = [synthetic, anti_causal, causal]
+MODULES = {"synthetic": synthetic, "anti-causal": anti_causal, "causal": causal, "mnli": mnli}
+
+
+def task_of(name, **options):
+    return MODULES[name].task(ExperimentOptions(name, **options))
 
 
 @pytest.fixture(scope="module")
@@ -25,16 +31,16 @@ def review_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("reviews") / "reviews.csv"
     doubled = pd.concat([reviews, reviews.assign(text=reviews["text"].str.upper())])
     doubled.set_axis(["Body", "Stars", "Likes", "Aisle"], axis=1).to_csv(path, index=False)
-    return {"data": path, "text": "Body", "rating": "Stars", "votes": "Likes", "category": "Aisle"}
+    return {"data": path, "text": "Body", "rating": "Stars", "votes": "Likes"}
 
 
 def unmarked(text):
     return text.lower().replace("xxxxx", "").replace("yyyyy", "")
 
 
-@pytest.mark.parametrize("experiment", ON_REVIEWS)
-def test_domains_have_their_gamma_and_share_no_text_with_training(experiment, review_file):
-    task = experiment.task(review_file)
+@pytest.mark.parametrize("name", ["synthetic", "anti-causal", "causal"])
+def test_domains_have_their_gamma_and_share_no_text_with_training(name, review_file):
+    task = task_of(name, **review_file, category="Aisle" if name == "anti-causal" else None)
     assert list(task.domains) == ["0.2", "0.3", "0.4", "0.5", "0.6", "0.7", "0.8"]
     gammas = [(0.3, split) for split in (task.train, task.validation, task.test)]
     for gamma, split in [*gammas, *task.domains.items()]:
@@ -50,7 +56,7 @@ def test_domains_have_their_gamma_and_share_no_text_with_training(experiment, re
 def test_synthetic_marks_the_first_twenty_words_and_counts_three_stars_as_low(tmp_path):
     reviews = [{"text": f"The {n} theme" + " and so" * 20, "rating": 3 + n % 2} for n in range(200)]
     (tmp_path / "r.json").write_text(json.dumps(reviews))
-    train = synthetic.task({"data": tmp_path / "r.json"}).train
+    train = task_of("synthetic", data=tmp_path / "r.json").train
     for text, other, y, z in zip(train.texts, train.counterfactuals, train.y, train.z, strict=True):
         number = int(text.split()[1])
         both = [f"The{s} {number} theme" + f" and{s} so" * 8 + f" and{s}" for s in ("yyyyy", "xxxxx")]
@@ -66,21 +72,23 @@ def test_the_category_is_a_whole_tag(tmp_path):
     ]
     (tmp_path / "r.json").write_text(json.dumps(reviews))
     for tags, positive in (([], {"Clothing"}), (["boots", "Rings"], {"Boots", "Rings"})):
-        train = anti_causal.task({"data": tmp_path / "r.json", "tag": tags}).train
+        train = task_of("anti-causal", data=tmp_path / "r.json", tag=tags).train
         assert [text.split()[1] in positive for text in train.texts] == train.y.tolist()
         assert {text.split()[1] for text in train.texts} == set(kinds)
 
 
 def test_mnli_keeps_each_premise_in_one_part():
-    task = mnli.task({"rows": 1500})
+    task = task_of("mnli", rows=1500)
     premises = [{premise for premise, _ in split.texts} for split in (task.train, task.validation, task.test)]
     assert len(set.union(*premises)) == sum(map(len, premises))
     assert (has_negation(hypothesis for _, hypothesis in task.test.counterfactuals) != task.test.z).all()
 
 
 def test_the_paper_preset_is_appendix_b(monkeypatch):
-    monkeypatch.setattr(_sweeping, "text_sweep", lambda *arguments, **_: arguments)
-    _, recipe, methods, strengths, _ = textexp.experiment("synthetic", rows=300, preset="paper")
+    monkeypatch.setattr(
+        comparison, "text_sweep", lambda _, recipe, methods, strengths, **__: (recipe, methods, strengths)
+    )
+    recipe, methods, strengths = textexp.experiment("synthetic", rows=300, preset="paper")
     assert (recipe.optimizer, recipe.batch_size, recipe.patience) == ("sgd", 1024, 10)
     penalised = {(method, 2**power) for method in ("marginal", "conditional") for power in range(8)}
     assert {(run.method, run.strength) for run in plan(methods, strengths)} == {("none", 0), *penalised}
@@ -118,7 +126,7 @@ def test_screening_stops_the_flips_and_exports_a_stock_model(tmp_path):
 
 
 def test_screening_and_its_choice_use_no_pairs_and_no_test_rows():
-    task = synthetic.task({"rows": 400})
+    task = task_of("synthetic", rows=400)
     blind = replace(
         task,
         train=replace(task.train, counterfactuals=None),
@@ -153,6 +161,21 @@ def test_bad_input_gets_one_line_and_no_folder(arguments, message, cli, tmp_path
 
 def test_a_file_without_votes_or_categories_names_the_option(review_file):
     bare = {name: review_file[name] for name in ("data", "text", "rating")}
-    for experiment, option in ((causal, "--votes"), (anti_causal, "--category")):
+    for name, option in (("causal", "with votes="), ("anti-causal", "with category=")):
         with pytest.raises(CfinvError, match=option):
-            experiment.task(bare)
+            task_of(name, **bare)
+
+
+def test_python_is_told_its_own_names():
+    with pytest.raises(CfinvError, match="no use for gamma=; it takes data=, rows=") as refusal:
+        textexp.experiment("mnli", gamma=0.2)
+    assert "--" not in str(refusal.value)
+
+
+def test_the_command_has_a_flag_for_each_option_and_no_other():
+    declared = set()
+    for name in NAMES:
+        with pytest.raises(CfinvError) as refusal:
+            textexp.experiment(name, nonsense=1)
+        declared |= set(str(refusal.value).partition("it takes ")[2].replace("=", "").split(", "))
+    assert set(inspect.signature(command).parameters) - {"name", "as_json", "report"} == declared

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 import scm
+from benchmarks.verdict_oracle import VERDICT_FEATURES, read_verdict
 from cfinv.errors import CfinvError
-from textexp.corpora.generated import VERDICT_FEATURES, read_verdict, verdicts
+from textexp.corpora.generated import verdicts
 from textexp.edits.features import Feature, Overlap, overlap_share
 from textexp.necessity.analysis import features
 from textexp.necessity.effects import Context, FeatureEffect

@@ -1,7 +1,7 @@
 """How easily "!!" and word overlap are read from an NLI model's vectors, and what erasing them costs."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,16 +12,9 @@ from cfinv.stats import mean, mean_share
 from estimators.mitigation.erasure import inlp_rounds, leace
 from estimators.mitigation.mdl_probing import online_code_length
 from textexp.corpora.nli import LABELS
-from textexp.experiments.joshi2022.study import (
-    OVERLAP,
-    PUNCTUATION,
-    Options,
-    Setting,
-    Study,
-    exclaimed,
-    require,
-    texts,
-)
+from textexp.experiments.joshi2022.result import JoshiResult
+from textexp.experiments.joshi2022.study import OVERLAP, PUNCTUATION, PairStudy, exclaimed, require, texts
+from textexp.experiments.options import ExperimentOptions
 from textexp.training.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -37,24 +30,23 @@ _BEFORE = {"feature_accuracy": ".1%", "task_accuracy": ".1%", "online_bits": ".0
 _AFTER = {"directions": ".0f", "feature_accuracy": ".1%", "cost": ".1%"}
 
 
-def run(**options: Unpack[Options]) -> "Probed":
-    return Setting.of(options, Recipe(batch_size=128, epochs=1)).repeat("joshi-probing", _one_seed, Probed)
+def run(options: ExperimentOptions) -> "Probed":
+    return PairStudy(options, Recipe(batch_size=128, epochs=1)).repeat(_one_seed, Probed)
 
 
-def _one_seed(setting: Setting, seed: int) -> list[dict[str, Any]]:
+def _one_seed(study: PairStudy, seed: int) -> list[dict[str, Any]]:
     random = np.random.default_rng(seed)
-    train, held_out = setting.parts(seed, held_out=0.5)
+    train, held_out = study.parts(seed, held_out=0.5)
     samples = _probing_samples(held_out, random)
     neutral = train["label"] == "neutral"
-    chance = np.where(
-        neutral, _NEUTRAL_IF_MARKED / neutral.mean(), (1 - _NEUTRAL_IF_MARKED) / (~neutral).mean()
-    )
-    model = setting.fine_tune(exclaimed(train, random.random(len(train)) < _MARKED * chance), LABELS, seed)
+    chance = np.where(neutral, _NEUTRAL_IF_MARKED, 1 - _NEUTRAL_IF_MARKED)
+    chance /= np.where(neutral, neutral.mean(), (~neutral).mean())
+    model = study.fine_tune(exclaimed(train, random.random(len(train)) < _MARKED * chance), LABELS, seed)
     rows = []
     for feature, pairs in samples.items():
         x = model.vectors(texts(pairs)).astype(float)
         x = (x - x.mean(0)) / (x - x.mean(0)).std()
-        probed = _probe(x, pairs["z"].to_numpy(), pairs["label"].to_numpy(), seed)
+        probed = _probe(x, seed, y=pairs["label"].to_numpy(), z=pairs["z"].to_numpy())
         rows += [{"feature": feature, "seed": seed, "rows": len(pairs), **row} for row in probed]
     return rows
 
@@ -71,29 +63,23 @@ def _probing_samples(pairs: pd.DataFrame, random: np.random.Generator) -> dict[s
     z = overlap["high"].to_numpy()
     place = overlap.groupby("label").cumcount()
     numbered = pairs.set_index(["label", pairs.groupby("label").cumcount()])
-    tied = (
-        numbered.loc[list(zip(overlap["label"], place, strict=True))]
-        .reset_index("label")
-        .reset_index(drop=True)
-    )
-    samples = (exclaimed(pairs[: 2 * size], z), overlap, exclaimed(tied, z))
+    tied = numbered.loc[list(zip(overlap["label"], place, strict=True))].reset_index("label")
+    samples = (exclaimed(pairs[: 2 * size], z), overlap, exclaimed(tied.reset_index(drop=True), z))
     return {feature: sample.assign(z=z) for feature, sample in zip(_FEATURES, samples, strict=True)}
 
 
-def _probe(x: np.ndarray, z: np.ndarray, y: np.ndarray, seed: int) -> list[dict[str, Any]]:
+def _probe(x: np.ndarray, seed: int, *, y: np.ndarray, z: np.ndarray) -> list[dict[str, Any]]:
     """Erasers and probes are fitted on some rows and scored on the others."""
     from sklearn.linear_model import LogisticRegression, SGDClassifier
 
     cut = round(_PROBE_TRAINING * len(x))
 
     def row(method: str, directions: int, left: np.ndarray) -> dict[str, Any]:
-        accuracies = {
-            f"{name}_accuracy": LogisticRegression(max_iter=1000)
-            .fit(left[:cut], target[:cut])
-            .score(left[cut:], target[cut:])
-            for name, target in (("feature", z), ("task", y))
-        }
-        return {"method": method, "directions": directions, **accuracies}
+        found = {"method": method, "directions": directions}
+        for name, target in (("feature", z), ("task", y)):
+            probe = LogisticRegression(max_iter=1000).fit(left[:cut], target[:cut])
+            found[f"{name}_accuracy"] = probe.score(left[cut:], target[cut:])
+        return found
 
     code = online_code_length(x, z, seed)
     rows = [row("none", 0, x) | {"online_bits": code.online_bits, "compression": code.compression}]
@@ -106,7 +92,7 @@ def _probe(x: np.ndarray, z: np.ndarray, y: np.ndarray, seed: int) -> list[dict[
 
 
 @dataclass(frozen=True, eq=False)
-class Probed(Study):
+class Probed(JoshiResult):
     """Held-out accuracy of linear probes for the feature and for the label, before and after erasure."""
 
     def erased(self, feature: str, method: str) -> pd.DataFrame:
@@ -117,8 +103,8 @@ class Probed(Study):
         return rows.assign(cost=self._before(feature)["task_accuracy"] - rows["task_accuracy"])
 
     def differences(self) -> dict[str, pd.Series]:
-        def more(figure: str, method: str, other: str = PUNCTUATION) -> pd.Series:
-            return self.erased(OVERLAP, method)[figure] - self.erased(other, method)[figure]
+        def more(metric: str, method: str, other: str = PUNCTUATION) -> pd.Series:
+            return self.erased(OVERLAP, method)[metric] - self.erased(other, method)[metric]
 
         return {
             "INLP needs more rounds for overlap than for !!": more("directions", "inlp"),
@@ -134,25 +120,17 @@ class Probed(Study):
             for method in ("inlp", "leace")
             for feature in _FEATURES
         ]
-        overlap, punctuation = (
-            self.erased(feature, "inlp")["cost"].mean() for feature in (OVERLAP, PUNCTUATION)
+        overlap, punctuation = (self.erased(each, "inlp")["cost"].mean() for each in (OVERLAP, PUNCTUATION))
+        columns = ("feature", "feature probe", "task probe", "online code (bits)", "compression")
+        extractability = ReportTable("Extractability", columns, before)
+        columns = ("feature", "method", "directions", "feature probe", "task accuracy lost")
+        erasure = ReportTable(
+            f"Erasure, until the feature probe is at most {_HIDDEN:.0%} right", columns, after
         )
+        note = f"{self.method} Each sample has about {self.runs['rows'].mean():,.0f} rows."
         return View(
             f"Erasure by INLP costs {overlap:.1%} of task accuracy for overlap and {punctuation:.1%} for !!",
-            [
-                f"{self.method} Each sample has about {self.runs['rows'].mean():,.0f} rows.",
-                ReportTable(
-                    "Extractability",
-                    ("feature", "feature probe", "task probe", "online code (bits)", "compression"),
-                    before,
-                ),
-                ReportTable(
-                    f"Erasure, until the feature probe is at most {_HIDDEN:.0%} right",
-                    ("feature", "method", "directions", "feature probe", "task accuracy lost"),
-                    after,
-                ),
-                self.directions_table(),
-            ],
+            [note, extractability, erasure, self.directions_table()],
         )
 
     def plot(self) -> "Figure":

@@ -1,7 +1,7 @@
 """Train on one group of a feature, with balanced labels, and test on both groups (Joshi et al. 2022)."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -10,16 +10,9 @@ from cfinv.report.plotting import BLUE, ORANGE, subplots
 from cfinv.report.views import ReportTable, View
 from cfinv.stats import mean, mean_share
 from textexp.backends.models import TextModel
-from textexp.experiments.joshi2022.study import (
-    OVERLAP,
-    PUNCTUATION,
-    Options,
-    Setting,
-    Study,
-    exclaimed,
-    require,
-    texts,
-)
+from textexp.experiments.joshi2022.result import JoshiResult
+from textexp.experiments.joshi2022.study import OVERLAP, PUNCTUATION, PairStudy, exclaimed, require, texts
+from textexp.experiments.options import ExperimentOptions
 from textexp.training.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -32,17 +25,15 @@ _FEWEST = 10
 _MOST_TEST_ROWS = 1500
 
 
-def run(**options: Unpack[Options]) -> "Subsampled":
-    return Setting.of(options, Recipe(batch_size=64, epochs=4)).repeat(
-        "joshi-subsampling", _one_seed, Subsampled
-    )
+def run(options: ExperimentOptions) -> "Subsampled":
+    return PairStudy(options, Recipe(batch_size=64, epochs=4)).repeat(_one_seed, Subsampled)
 
 
-def _one_seed(setting: Setting, seed: int) -> list[dict[str, Any]]:
+def _one_seed(study: PairStudy, seed: int) -> list[dict[str, Any]]:
     """All four models get the same number of rows of each label."""
     train, test = (
         part.assign(label=np.where(part["label"] == "entailment", _LABELS[1], _LABELS[0]))
-        for part in setting.parts(seed, held_out=0.3)
+        for part in study.parts(seed, held_out=0.3)
     )
     high, low = test[test["high"]], test[test["low"]]
     size = _rarer_label(train[train["high"]], "training pairs of high overlap")
@@ -58,7 +49,7 @@ def _one_seed(setting: Setting, seed: int) -> list[dict[str, Any]]:
     groups = {PUNCTUATION: (exclaimed(plain), plain), OVERLAP: (high, low)}
     rows = []
     for (feature, trained_on), pairs in zip(_CONDITIONS, training, strict=True):
-        model = setting.fine_tune(pairs, _LABELS, seed)
+        model = study.fine_tune(pairs, _LABELS, seed)
         having, lacking = groups[feature]
         rows.append(
             {
@@ -87,7 +78,7 @@ def _balanced_accuracy(model: TextModel, pairs: pd.DataFrame) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class Subsampled(Study):
+class Subsampled(JoshiResult):
     """Balanced accuracy of entailment against the rest. Without overlap means with low overlap."""
 
     def drop(self, feature: str, trained_on: str = _ONE_GROUP) -> pd.Series:

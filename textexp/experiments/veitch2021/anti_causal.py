@@ -3,46 +3,39 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
-from typing import Unpack
 
 import numpy as np
 import pandas as pd
 
 from cfinv.columns import find, has
-from cfinv.errors import CfinvError, unknown
+from cfinv.errors import CfinvError, option, unknown
 from cfinv.structure import Structure
 from estimators.sweeps.result import Sweep
-from textexp.corpora.sources import Paths
 from textexp.corpora.splits import select
-from textexp.experiments.options import sweep
-from textexp.experiments.veitch2021.reviews import ReviewOptions, load_reviews, review_task, with_sentiment
+from textexp.experiments.loading import load_reviews
+from textexp.experiments.options import ExperimentOptions
+from textexp.experiments.veitch2021.comparison import compare
+from textexp.experiments.veitch2021.reviews import review_task, with_sentiment
 from textexp.training.task import Task
 
 PAPER_TAG = "Clothing"
 
 
-class Options(ReviewOptions, total=False):
-    category: str
-    metadata: Paths
-    tag: str | Sequence[str]
-
-
-def run(**options: Unpack[Options]) -> Sweep:
+def run(options: ExperimentOptions) -> Sweep:
     built = task(options)
-    description = (
-        f"Y is whether the category is {built.labels[1]}, and Z a rating of 4 or 5 stars against 1 or 2."
-    )
-    return sweep("anti-causal", built, options, description)
+    y = f"whether the category is {built.labels[1]}"
+    return compare(built, options, f"Y is {y}, and Z a rating of 4 or 5 stars against 1 or 2.")
 
 
-def task(options: Options) -> Task:
+def task(options: ExperimentOptions) -> Task:
     reviews = with_sentiment(load_reviews(options, paper_rows=1_000_000))
     reviews = reviews[reviews["category"].map(len) > 0]
     if reviews.empty:
         raise CfinvError(
-            "no review has a category; name its column with --category, or give Amazon's --metadata file"
+            f"no review has a category; name its column with {option('category')}, "
+            f"or give Amazon's file of items as {option('metadata')}"
         )
-    tags = _positive_tags(reviews["category"], options.get("tag", ()))
+    tags = _positive_tags(reviews["category"], options.design.get("tag", ()))
     reviews = reviews.assign(y=[int(not set(tags).isdisjoint(own)) for own in reviews["category"]])
     name = " or ".join(tags)
     return review_task(reviews, _selected, (f"not {name}", name), Structure.ANTI_CAUSAL, options)
@@ -60,12 +53,9 @@ def _positive_tags(categories: pd.Series, asked: str | Sequence[str]) -> list[st
         raise unknown("tag", missing[0], known)
     if asked:
         return [find(known, tag) for tag in asked]
-    return [
-        PAPER_TAG
-        if PAPER_TAG in counts
-        else min(known, key=lambda tag: abs(2 * counts[tag] - len(categories)))
-    ]
+    halving = min(known, key=lambda tag: abs(2 * counts[tag] - len(categories)))
+    return [PAPER_TAG if PAPER_TAG in counts else halving]
 
 
 def _selected(reviews: pd.DataFrame, gamma: float, rng: np.random.Generator) -> pd.DataFrame:
-    return reviews.iloc[select(reviews["y"].to_numpy(), reviews["z"].to_numpy(), gamma, rng)]
+    return reviews.iloc[select(gamma, rng, y=reviews["y"].to_numpy(), z=reviews["z"].to_numpy())]

@@ -1,41 +1,22 @@
-"""What the three experiments on product reviews share: loading, splitting, and the domains over gamma."""
+"""What the three experiments on product reviews share: splitting, and the domains over gamma."""
 
 from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
-from cfinv.errors import CfinvError
+from cfinv.errors import CfinvError, option
 from cfinv.structure import Structure
-from textexp.corpora.reviews import read_reviews
 from textexp.corpora.splits import PARTS, split
 from textexp.edits.perturbations import perturb
-from textexp.experiments.options import SweepOptions, among, generated_rows
+from textexp.experiments.options import ExperimentOptions
 from textexp.training.task import Split, Task
 
 TRAINING_GAMMA = 0.3
 TEST_GAMMAS = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
-_ABOUT_FILES = ("text", "rating", "votes", "category", "metadata")
 
 Resample = Callable[[pd.DataFrame, float, np.random.Generator], pd.DataFrame]
 """From reviews to rows with ``text``, ``y`` and ``z``, in which Y and Z are fair and P(Y = Z) = gamma."""
-
-
-class ReviewOptions(SweepOptions, total=False):
-    text: str
-    rating: str
-    votes: str
-    gamma: float
-
-
-def load_reviews(options: ReviewOptions, paper_rows: int) -> pd.DataFrame:
-    """The user's reviews, or generated ones. The preset "paper" reads about as many as the paper did."""
-    if not options.get("data"):
-        from textexp.corpora.generated import generated_reviews
-
-        return generated_reviews(generated_rows(options, _ABOUT_FILES))
-    rows = options.get("rows", paper_rows if options.get("preset") == "paper" else 30_000)
-    return read_reviews(options["data"], rows=rows, **among(options, _ABOUT_FILES))
 
 
 def with_sentiment(reviews: pd.DataFrame) -> pd.DataFrame:
@@ -49,15 +30,17 @@ def review_task(
     resample: Resample,
     labels: tuple[str, str],
     structure: Structure,
-    options: ReviewOptions,
+    options: ExperimentOptions,
 ) -> Task:
     """Split first and resample each part after, so that no text is in two. Domains come from the test part.
 
     Rows with no ``counterfactual`` of their own get one by swapping sentiment adjectives.
     """
-    gamma = options.get("gamma", TRAINING_GAMMA)
+    gamma = options.design.get("gamma", TRAINING_GAMMA)
     if not 0 < gamma < 1:
-        raise CfinvError(f"gamma is the probability that Y = Z, so it lies between 0 and 1; got {gamma}")
+        raise CfinvError(
+            f"{option('gamma')} is the probability that Y = Z, so it lies between 0 and 1; got {gamma}"
+        )
     parts = split(reviews["text"])
 
     def resampled(part: str, association: float, paired: bool) -> Split:
@@ -68,9 +51,7 @@ def review_task(
             raise CfinvError(f"in the {part} part, {error}") from None
         texts, pairs = rows["text"].tolist(), None
         if paired:
-            pairs = (
-                rows["counterfactual"].tolist() if "counterfactual" in rows else perturb(texts, "adjectives")
-            )
+            pairs = rows["counterfactual"] if "counterfactual" in rows else perturb(texts, "adjectives")
         return Split(texts, rows["y"].to_numpy(), rows["z"].to_numpy(), pairs)
 
     train, validation, test = (resampled(part, gamma, True) for part in PARTS)

@@ -1,7 +1,5 @@
 """Reviews whose "the" and "and" carry a random Z, so that every counterfactual is exact (Figure 2)."""
 
-from typing import Unpack
-
 import numpy as np
 import pandas as pd
 
@@ -10,21 +8,23 @@ from cfinv.structure import Structure
 from estimators.sweeps.result import Sweep
 from textexp.corpora.splits import fingerprints
 from textexp.edits.perturbations import mark
-from textexp.experiments.options import sweep
-from textexp.experiments.veitch2021.reviews import ReviewOptions, load_reviews, review_task
+from textexp.experiments.loading import load_reviews
+from textexp.experiments.options import ExperimentOptions
+from textexp.experiments.veitch2021.comparison import compare
+from textexp.experiments.veitch2021.reviews import review_task
 from textexp.training.task import Task
 
 WORDS_KEPT = 20
 
 
-def run(**options: Unpack[ReviewOptions]) -> Sweep:
+def run(options: ExperimentOptions) -> Sweep:
     description = (
         'Y is a rating of 4 or 5 stars, and Z a suffix on "the" and "and" that the counterfactual swaps.'
     )
-    return sweep("synthetic", task(options), options, description)
+    return compare(task(options), options, description)
 
 
-def task(options: ReviewOptions) -> Task:
+def task(options: ExperimentOptions) -> Task:
     reviews = load_reviews(options, paper_rows=100_000)
     openings = [" ".join(text.split(maxsplit=WORDS_KEPT)[:WORDS_KEPT]) for text in reviews["text"]]
     rows = pd.DataFrame({"text": openings, "y": (reviews["rating"] >= 4).astype(int)})

@@ -1,0 +1,60 @@
+"""What the results of both experiments share: runs by seed, and a verdict on each claimed direction."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from cfinv.report.results import Basis, Result, jsonable
+from cfinv.report.views import ReportTable
+from cfinv.stats import Estimate, mean
+
+
+@dataclass(frozen=True)
+class ClaimedDirection:
+    claim: str
+    difference: Estimate
+    verdict: str
+
+
+@dataclass(frozen=True, eq=False)
+class JoshiResult(Result):
+    """``runs`` has a row for each seed and condition. Every seed draws its own split, samples and weights."""
+
+    title: str
+    runs: pd.DataFrame
+
+    basis = Basis.ESTIMATED
+
+    @abstractmethod
+    def differences(self) -> dict[str, pd.Series]:
+        """Each expected direction, with each seed's value of a difference that it says is positive."""
+
+    def directions(self) -> list[ClaimedDirection]:
+        """A direction is reproduced if its whole interval is above 0, and reversed if it is below."""
+        directions = []
+        for claim, values in self.differences().items():
+            found = mean(values)
+            verdict = "reproduced" if found.lower > 0 else "reversed" if found.upper < 0 else "undecided"
+            directions.append(ClaimedDirection(claim, found, verdict))
+        return directions
+
+    def directions_table(self) -> ReportTable:
+        rows = [(each.claim, f"{each.difference:.3f}", each.verdict) for each in self.directions()]
+        return ReportTable("Directions", ("claim", "difference", "verdict"), rows)
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"directions": jsonable(self.directions())}
+
+    def to_frame(self) -> pd.DataFrame:
+        return self.runs
+
+    def by_seed(self, **condition: object) -> pd.DataFrame:
+        """The runs of one condition."""
+        chosen = (self.runs[list(condition)] == pd.Series(condition)).all(axis=1)
+        return self.runs[chosen].set_index("seed")
+
+    @property
+    def method(self) -> str:
+        return f"{self.title}. Means over {self.runs['seed'].nunique()} seeds, with 95% t intervals."
