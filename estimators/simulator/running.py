@@ -126,37 +126,24 @@ def simulate(
         test_rows=None if exact else _TEST_ROWS,
         notes=(expectation,),
     )
-    record = None
-    if out is not None:
-        settings = {"structure": structure, "labels": encoding.labels, "network": network, "seed": seed}
-        domains = {"family": line.family, "gammas": list(evaluation.domains)}
-        record = _record(out, {**settings, **domains}, sets, {"validation": held, **populations})
-    return run_sweep(
-        planned,
-        lambda runs: train_runs(runs, planned.methods, sets, network, len(encoding.labels), inputs),
-        collect,
-        record,
-    )
+    settings = {"structure": structure, "labels": encoding.labels, "network": network, "seed": seed}
+    domains = {"family": line.family, "gammas": list(evaluation.domains)}
+    samples = {f"train {n}": each for n, each in enumerate(sets)} | {"validation": held, **populations}
+    record = None if out is None else _record(out, {**settings, **domains}, samples)
+    train = partial(train_runs, planned.methods, sets, network, len(encoding.labels), inputs)
+    return run_sweep(planned, train, collect, record)
 
 
-def _record(
-    out: str | os.PathLike[str],
-    settings: Mapping[str, Any],
-    sets: Sequence[TrainingSet],
-    held_out: Mapping[str, Units],
-) -> SweepRecord:
-    """The model is known by the units that it gave, since one that is written in Python has no file."""
-    data = {}
-    for name, units in ({f"train {seed}": each for seed, each in enumerate(sets)} | dict(held_out)).items():
+def _record(out: str | os.PathLike[str], settings: dict[str, Any], samples: Mapping[str, Any]) -> SweepRecord:
+    """The model is known by the samples that it gave, since one that is written in Python has no file."""
+    data, labels = {}, dict[str, np.ndarray]()
+    for name, units in samples.items():
         arrays = (values.tobytes() for values in vars(units).values() if isinstance(values, np.ndarray))
         data[name] = {"rows": len(units.y), "sha256": hashlib.sha256(b"".join(arrays)).hexdigest()}
-    labels = {
-        f"{name}/{column}": vars(units)[field]
-        for name, units in held_out.items()
-        for column, field in (("y", "y"), ("z", "z"), ("weights", "training"))
-        if field in vars(units)
-    }
-    return SweepRecord(out, {**settings, "data": data}, labels)
+        labels |= {f"{name}/y": units.y, f"{name}/z": units.z}
+        if isinstance(units, Population):
+            labels[f"{name}/weights"] = units.training
+    return SweepRecord(out, settings | {"data": data}, labels)
 
 
 def _gamma_line(

@@ -20,7 +20,7 @@ _MOST_CATEGORIES = 32
 _CONFOUNDER_BINS = 10
 _PILOT_ROWS = 20_000
 
-Columns = Mapping[str, np.ndarray]
+Variables = Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,8 +107,8 @@ class Encoding:
     def _weighted(
         self,
         model: SCM,
-        factual: Columns,
-        worlds: Sequence[Columns],
+        factual: Variables,
+        worlds: Sequence[Variables],
         weights: np.ndarray,
         kept: np.ndarray,
         inputs: Sequence[Sequence[tuple]] | None,
@@ -123,22 +123,20 @@ class Encoding:
         chances = model.selection or {}
         return np.array([[chances.get((y, z), 1) for z in self.levels] for y in self.labels], dtype=float)
 
-    def _arrays(self, factual: Columns, worlds: Sequence[Columns]) -> tuple[np.ndarray, ...]:
+    def _arrays(self, factual: Variables, worlds: Sequence[Variables]) -> tuple[np.ndarray, ...]:
         raw = np.stack([self._raw(world) for world in (factual, *worlds)])
         if raw.shape[-1] != len(self._centre):
-            raise CfinvError(
-                f"its input has {raw.shape[-1]} features, and training's has {len(self._centre)}"
-            )
+            raise CfinvError(f"its input has {raw.shape[-1]} features, and training's {len(self._centre)}")
         features = (raw - self._centre) / self._spread
-        y, z = _codes(self.roles.y, factual, self.labels), _codes(self.roles.z, factual, self.levels)
+        y, z = _positions(self.roles.y, factual, self.labels), _positions(self.roles.z, factual, self.levels)
         return features[0].copy(), y, z, _other_levels(features[1:], z)
 
-    def _raw(self, columns: Columns) -> np.ndarray:
+    def _raw(self, columns: Variables) -> np.ndarray:
         parts = []
         for name in self.roles.x:
             if values := self._categories.get(name):
                 first = int(len(values) == 2)  # one column says it all
-                parts.append(_codes(name, columns, values)[:, None] == np.arange(first, len(values)))
+                parts.append(_positions(name, columns, values)[:, None] == np.arange(first, len(values)))
             elif np.isfinite(columns[name]).all():
                 parts.append(columns[name].reshape(len(columns[name]), -1))
             else:
@@ -158,13 +156,12 @@ def _discrete_values(model: SCM, name: str, pilot: np.ndarray) -> tuple[Value, .
     return values
 
 
-def _codes(name: str, columns: Columns, values: tuple[Value, ...]) -> np.ndarray:
+def _positions(name: str, columns: Variables, values: tuple[Value, ...]) -> np.ndarray:
+    """Each value's place in the model's own domain, whose values are exact and must not be merged."""
     known = as_array(values)
     codes = pd.Index(known).get_indexer(columns[name].astype(np.result_type(known, columns[name])))
     if (codes < 0).any():
-        raise CfinvError(
-            f"{name} takes the value {columns[name][codes.argmin()]}, which training never shows"
-        )
+        raise CfinvError(f"{name} takes the value {columns[name][codes.argmin()]}, unseen in training")
     return codes
 
 
@@ -173,7 +170,7 @@ def _other_levels(by_level: np.ndarray, z: np.ndarray) -> np.ndarray:
     return by_level[(z + np.arange(1, len(by_level))[:, None]) % len(by_level), np.arange(len(z))]
 
 
-def _columns(names: Sequence[str], table: Sequence[tuple]) -> Columns:
+def _columns(names: Sequence[str], table: Sequence[tuple]) -> Variables:
     return {name: as_array(column) for name, column in zip(names, zip(*table, strict=True), strict=False)}
 
 

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,8 +34,6 @@ _PARTIAL = ".partial-"
 
 
 class RunFolder:
-    """As a context, it releases its claim on leaving."""
-
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser()
         self._lock = FileLock(self.path / _LOCK)
@@ -54,20 +52,11 @@ class RunFolder:
         manifest = {"format": FORMAT, "format_version": FORMAT_VERSION, "settings": settings, **provenance}
         self.add_json(_MANIFEST, manifest)
 
-    def release(self) -> None:
+    def close(self) -> None:
         self._lock.release()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.release()
 
     def run_path(self, run: Run) -> Path:
         return self.path / "runs" / run.key
-
-    def has(self, run: Run) -> bool:
-        return self.run_path(run).is_dir()
 
     def add_run(self, trained: Trained) -> None:
         record = {name: getattr(trained, name) for name in ("train_rows", "train_seconds", "environment")}
@@ -96,9 +85,7 @@ class RunFolder:
     def add_json(self, name: str, content: Any) -> None:
         self.add_file(name, lambda path: path.write_text(_json(content), encoding="utf-8"))
 
-    def conclude(
-        self, result: Result, tables: Mapping[str, pd.DataFrame], figures: Mapping[str, Any]
-    ) -> None:
+    def conclude(self, result: Result, figures: Mapping[str, Any], **tables: pd.DataFrame) -> None:
         """Write the figures, the tables and last the result, whose paths become relative to the folder."""
         import matplotlib.pyplot as plt
 

@@ -47,7 +47,6 @@ _AXIS_LABELS = {
     "mean_probability_change": "mean change in probability",
     "mmd2_marginal": "marginal MMD²",
     "mmd2_conditional": "conditional MMD²",
-    "strength": "strength",
 }
 
 
@@ -107,9 +106,9 @@ def scatter(x: str, y: str) -> Panel:
         elif x.startswith("mmd2"):
             axes.set_xscale("symlog", linthresh=1e-5)  # an unbiased square can be negative
         elif x != "strength":
-            axes.xaxis.set_major_formatter(_percent)
-        axes.yaxis.set_major_formatter(_percent)
-        axes.set(xlabel=_AXIS_LABELS[x], ylabel=_AXIS_LABELS[y])
+            axes.xaxis.set_major_formatter(plotting.percent)
+        axes.yaxis.set_major_formatter(plotting.percent)
+        axes.set(xlabel=_AXIS_LABELS.get(x, x), ylabel=_AXIS_LABELS[y])
 
     return draw
 
@@ -128,11 +127,8 @@ def curves(metric: str, title: str = "") -> Panel:
             offset = (turn + 0.5) / len(shown) - 0.5
             colour, marker = styles[row.method]
             values, bars = _bars([getattr(row, metric)[name] for name in names])
-            look: dict[str, Any] = {
-                "color": colour,
-                "marker": marker,
-                "mfc": "white" if row.collapsed else colour,
-            }
+            face = "white" if row.collapsed else colour
+            look: dict[str, Any] = {"color": colour, "marker": marker, "mfc": face}
             if numeric:
                 # Later marks are smaller, so that methods which coincide all stay visible.
                 axes.plot(places, values, lw=1.2, ms=6 - 5 * offset, **look)
@@ -153,14 +149,10 @@ def curves(metric: str, title: str = "") -> Panel:
                 axes.annotate("training", place, xycoords=frame, ha="right", rotation=90, size=9)
         else:
             axes.set_xticks(places, [plotting.plain(name).replace(": ", ":\n") for name in names], fontsize=8)
-        axes.yaxis.set_major_formatter(_percent)
+        axes.yaxis.set_major_formatter(plotting.percent)
         axes.set(ylabel="accuracy", title=title)
 
     return draw
-
-
-def _percent(share: float, _: float) -> str:
-    return f"{round(100 * share, 6) + 0:g}%"
 
 
 def _styles(chart: Chart) -> dict[Any, tuple[str, str]]:

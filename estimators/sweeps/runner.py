@@ -4,6 +4,7 @@ import json
 import operator
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Self, TypeVar
@@ -58,13 +59,8 @@ class SweepPlan:
 
     def settings(self) -> dict[str, Any]:
         """The plan as the run folder records it."""
-        methods = {
-            name: {
-                "strengths": sorted({r.strength for r in self.runs if r.method == name}),
-                "options": method,
-            }
-            for name, method in self.methods.items()
-        }
+        grids = {name: sorted({r.strength for r in self.runs if r.method == name}) for name in self.methods}
+        methods = {name: {"strengths": grid, "options": self.methods[name]} for name, grid in grids.items()}
         return {"methods": methods, "seeds": len({run.seed for run in self.runs}), "rule": self.rule}
 
 
@@ -96,14 +92,14 @@ def run_sweep(
     def begin() -> list[Run]:
         folder.claim({**record.settings, **planned.settings()}, record.provenance)
         folder.add_file("labels.npz", lambda path: np.savez_compressed(path, **record.labels))
-        return [run for run in planned.runs if not folder.has(run)]
+        return [run for run in planned.runs if not folder.run_path(run).is_dir()]
 
     def conclude() -> S:
         sweep = collect(map(folder.read_run, planned.runs))
-        folder.conclude(sweep, {"runs": sweep.runs, "validation": sweep.validation}, sweep.named_figures())
+        folder.conclude(sweep, sweep.named_figures(), runs=sweep.runs, validation=sweep.validation)
         return sweep
 
-    with folder:
+    with closing(folder):
         for trained in train(pending) if (pending := on_first(begin)) else ():
             on_first(partial(folder.add_run, trained))
         return on_first(conclude)
@@ -123,11 +119,11 @@ def run_parts(
     """
     if out is None:
         return collect([compute() for compute in progress(parts.values(), "runs")])
-    with RunFolder(out) as folder:
+    with closing(RunFolder(out)) as folder:
         folder.claim(settings, {})
         paths = {name: folder.path / f"{name}.json" for name in parts}
         for name in progress([name for name in parts if not paths[name].exists()], "runs"):
             folder.add_json(paths[name].name, parts[name]())
         result = collect([json.loads(path.read_bytes()) for path in paths.values()])
-        folder.conclude(result, {"runs": result.to_frame()}, {figure: result.plot()})
+        folder.conclude(result, {figure: result.plot()}, runs=result.to_frame())
         return result

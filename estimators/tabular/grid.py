@@ -6,7 +6,8 @@ would alone. Within a seed the models share their starting point and their batch
 
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -27,12 +28,12 @@ HONOURED = ("row_weights", "objective")  # and "needs_pairs", where the training
 
 
 def train_runs(
-    runs: Sequence[Run],
     methods: Mapping[str, Method],
     sets: Sequence[TrainingSet],
     network: Network,
     labels: int | None,
     inputs: Mapping[str, Any],
+    runs: Sequence[Run],
 ) -> Iterator[Trained]:
     """Each run on the set of its seed, with its predictions on ``inputs``. They share the time equally."""
     settings = list(dict.fromkeys((run.method, run.strength) for run in runs))
@@ -68,10 +69,10 @@ def fit_grid(
         values = forward(list(zip(parts[::2], parts[1::2], strict=True)), columns)
         return (values.log_softmax(-2) if labels else values).mT
 
-    optimiser = _Adam(parameters, network)
+    descend = _adam(parameters, network.weight_decay)
     batches = steps(sets, weights, network.batch_size)
     with torch.enable_grad():
-        for _, step in zip(progress(range(network.steps), "training"), batches, strict=False):
+        for done, step in zip(progress(range(network.steps), "training"), batches, strict=False):
             losses = []
             for block, factual in enumerate(outputs(parameters, step.columns).split(sizes)):
                 other = None
@@ -79,40 +80,27 @@ def fit_grid(
                     other = outputs([part.split(sizes)[block] for part in parameters], step.counterfactual)
                 batch = Batch(factual, step.y, step.z, step.weights[block], counterfactual=other)
                 losses.append(objectives[block](batch))
-            optimiser.descend(torch.cat(losses).sum())
+            rate = network.learning_rate * (1 + math.cos(math.pi * done / network.steps)) / 2
+            descend(torch.cat(losses).sum(), rate)
 
     trained = [part.detach().double().numpy() for part in parameters]
     layers = list(zip(trained[::2], trained[1::2], strict=True))
+    rows = np.repeat(np.count_nonzero(weights, axis=-1).T, sizes, axis=0).tolist()  # (settings, seeds)
     return [
-        [
-            Fitted([(w[k, s], b[k, s]) for w, b in layers], bool(labels), int(np.count_nonzero(used[block])))
-            for s, used in enumerate(weights)
-        ]
-        for k, block in enumerate(np.repeat(range(len(sizes)), sizes))
+        [Fitted([(w[k, s], b[k, s]) for w, b in layers], bool(labels), n) for s, n in enumerate(by_seed)]
+        for k, by_seed in enumerate(rows)
     ]
 
 
-class _Adam:
-    """torch's fused step without its optimiser class, which takes a second to import the compiler."""
+def _adam(parameters: list[Tensor], weight_decay: float) -> Callable[[Tensor, float], None]:
+    """Torch's fused step without its optimiser class, which takes a second to import the compiler."""
+    means, squares = ([torch.zeros_like(part) for part in parameters] for _ in range(2))
+    counts = [torch.zeros(()) for _ in parameters]
+    step = partial(adam, beta1=0.9, beta2=0.99, eps=1e-8, fused=True, amsgrad=False, maximize=False)
 
-    def __init__(self, parameters: list[Tensor], network: Network) -> None:
-        self._parameters, self._network, self._done = parameters, network, 0
-        self._means, self._squares = ([torch.zeros_like(part) for part in parameters] for _ in range(2))
-        self._counts = [torch.zeros(()) for _ in parameters]
+    @torch.no_grad()
+    def descend(loss: Tensor, rate: float) -> None:
+        gradients = [part.contiguous() for part in torch.autograd.grad(loss, parameters)]
+        step(parameters, gradients, means, squares, [], counts, lr=rate, weight_decay=weight_decay)
 
-    def descend(self, loss: Tensor) -> None:
-        gradients = [part.contiguous() for part in torch.autograd.grad(loss, self._parameters)]
-        rate = self._network.learning_rate * (1 + math.cos(math.pi * self._done / self._network.steps)) / 2
-        self._done += 1
-        with torch.no_grad():
-            adam(
-                *(self._parameters, gradients, self._means, self._squares, [], self._counts),
-                lr=rate,
-                weight_decay=self._network.weight_decay,
-                beta1=0.9,
-                beta2=0.99,
-                eps=1e-8,
-                fused=True,
-                amsgrad=False,
-                maximize=False,
-            )
+    return descend

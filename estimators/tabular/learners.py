@@ -149,10 +149,8 @@ class _Learner(BaseEstimator):
         parts = np.split(shuffled, [min(round(_VALIDATION_SHARE * len(shuffled)), _MOST_VALIDATION_ROWS)])
         held, kept = (TrainingSet(rows.x[part], rows.y[part], rows.z[part], rows.seed) for part in parts)
         structure = Structure(self.structure)
-        trained = train_runs(planned.runs, planned.methods, [kept], network, labels, {"held": held.x})
-        self.validation_ = pd.DataFrame(
-            vars(each.run) | _validated(each, held, structure) for each in trained
-        )
+        trained = train_runs(planned.methods, [kept], network, labels, {"held": held.x}, planned.runs)
+        self.validation_ = pd.DataFrame(_validated(each, held, structure) for each in trained)
         chosen = choose(self.validation_, self.rule, has_power(structure, y=held.y, z=held.z))
         if chosen is None:
             raise CfinvError("at every strength the model gave nearly all rows one answer; set a weaker one")
@@ -178,15 +176,16 @@ def _noted(levels: Levels) -> Levels:
 
 def _validated(trained: Trained, held: TrainingSet, structure: Structure) -> dict[str, Any]:
     """The metrics that a rule chooses by. A regression's accuracy is R²."""
-    outputs, y, z = trained.predictions["held"], held.y, held.z
+    run, outputs, y, z = vars(trained.run), trained.predictions["held"], held.y, held.z
     if y.dtype.kind == "f":
         accuracy = 1 - np.mean((outputs[:, 0] - y) ** 2) / y.var()
         is_collapsed = not outputs.std() > COLLAPSED_BELOW
     elif z.dtype.kind == "f":
         accuracy, is_collapsed = np.mean(outputs.argmax(1) == y), collapsed(outputs, y)
     else:
-        return Rows("held", y, z, partial_z=True).validation_metrics(trained.predictions, structure)
-    return {"accuracy": accuracy, "collapsed": is_collapsed} | signature_metrics(outputs, structure, y=y, z=z)
+        return run | Rows("held", y, z, partial_z=True).validation_metrics(trained.predictions, structure)
+    own = {"accuracy": accuracy, "collapsed": is_collapsed}
+    return run | own | signature_metrics(outputs, structure, y=y, z=z)
 
 
 class InvariantClassifier(ClassifierMixin, _Learner):

@@ -9,11 +9,13 @@ import numpy as np
 
 from cfinv.errors import CfinvError, option
 from cfinv.progress import progress
+from estimators.cells import comparable
 from estimators.mitigation.methods import HOOKS, Method, resolve
 from estimators.sweeps.folder import RunFolder
 from estimators.sweeps.runner import SweepPlan, SweepRecord, run_sweep
 from estimators.sweeps.runs import ERM, Run, Trained
 from textexp.training.checkpoint import Checkpoint
+from textexp.training.loop.batches import Batches
 from textexp.training.loop.cluster import Cluster
 from textexp.training.loop.fitting import Fitter, versions
 from textexp.training.loop.processes import Processes
@@ -81,6 +83,7 @@ def text_sweep(
         raise CfinvError("Ray places each run itself: use it with neither a launcher nor a device")
     cluster = None if ray_address is None else Cluster(ray_address, ray_gpus, ray_cpus)
     recipe, evaluation = recipe or Recipe(), task.evaluation()
+    notes = (*notes, *_idle_penalties(task, recipe, planned.methods.values()))
     start = Checkpoint.load(recipe, task.labels, task.train)
     recipe = dataclasses.replace(recipe, max_length=start.model.max_length)
     fitter = Fitter(start, recipe, planned.methods, task.train, task.validation, task.scored_texts())
@@ -88,7 +91,7 @@ def text_sweep(
     if out is not None and (stored := RunFolder(out).stored_result()):
         shown["screened_words"] = stored.get("screened_words", {})  # a release may define words differently
     if not start.untrained:  # it can already do the task
-        predictions = fitter.predictions(start.copy(0, processes.device), processes)
+        predictions = fitter.predict(start.copy(0, processes.device), processes)
         shown["references"] = {"starting model": evaluation.test_metrics(predictions)}
 
     def train(runs: list[Run]) -> Iterable[Trained]:
@@ -104,6 +107,20 @@ def text_sweep(
 
     record = None if out is None else _record(out, task, fitter, keep_models)
     return run_sweep(planned, train, collect, record, processes.on_first)
+
+
+def _idle_penalties(task: Task, recipe: Recipe, methods: Iterable[Method]) -> Iterator[str]:
+    """Counts the batches of one epoch in which a penalty has no two cells to compare."""
+    y, z = task.train.y, task.train.z
+    batches = list(Batches(recipe, 0, y=y, z=z))  # so a bad batch size is refused before any run
+    for method in (method for method in methods if method.signature):
+        idle = sum(not comparable(method.signature, y=y[rows], z=z[rows]) for rows in batches)
+        cause = f"a batch of {len(batches[0])} rows lacks two rows at each of two levels of Z"
+        cause += f"{' within a label' * (method.signature == 'conditional')}; raise {option('batch_size')}"
+        if idle == len(batches):
+            raise CfinvError(f"the penalty of {method.name} would never act: {cause}")
+        if idle:
+            yield f"{method.name} skips its penalty in {idle} of {len(batches)} batches an epoch: {cause}."
 
 
 def _remarks(fitter: Fitter) -> Iterator[str]:

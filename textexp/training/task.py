@@ -72,8 +72,7 @@ class Task:
     other_shifts: Mapping[str, Split] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "structure", Structure(self.structure))
-        object.__setattr__(self, "labels", tuple(map(str, self.labels)))
+        vars(self).update(structure=Structure(self.structure), labels=tuple(map(str, self.labels)))
         if len(set(self.labels)) < max(2, len(self.labels)):
             raise CfinvError(f"a task needs two or more distinct label names, got {list(self.labels)}")
         for name, split in self.splits().items():
@@ -85,24 +84,18 @@ class Task:
             raise CfinvError("no test row differs from its counterfactual, so there is nothing to compare")
 
     def splits(self) -> dict[str, Split]:
-        return {"train": self.train, **self.held_out()}
-
-    def held_out(self) -> dict[str, Split]:
-        """The splits that every run is scored on, under the names of its predictions."""
-        return {
-            "validation": self.validation,
-            "test": self.test,
-            **{f"domain {name}": split for name, split in self.domains.items()},
-            **{f"shift {name}": split for name, split in self.other_shifts.items()},
-        }
+        """Each split under the name that its predictions and labels have in the run folder."""
+        splits = {"train": self.train, "validation": self.validation, "test": self.test}
+        splits |= {f"domain {name}": split for name, split in self.domains.items()}
+        return splits | {f"shift {name}": split for name, split in self.other_shifts.items()}
 
     def scored_texts(self) -> dict[str, Sequence[Text]]:
-        texts = {name: split.texts for name, split in self.held_out().items()}
+        texts = {name: split.texts for name, split in self.splits().items() if name != "train"}
         pairs = self.test.counterfactuals
         return texts if pairs is None else texts | {"counterfactual": pairs}
 
     def evaluation(self) -> Evaluation:
-        rows = {name: Rows(name, split.y, split.z, partial_z=True) for name, split in self.held_out().items()}
+        rows = {name: Rows(name, split.y, split.z, partial_z=True) for name, split in self.splits().items()}
         pairs = self.test.counterfactuals
         return Evaluation(
             rows["validation"],

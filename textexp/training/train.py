@@ -2,15 +2,14 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cfinv.errors import CfinvError, option
 from cfinv.structure import Structure
-from estimators.cells import cell_totals, comparable
+from estimators.cells import cell_totals
 from estimators.sweeps.runs import ERM
 from textexp.training.reading import Columns, read_task
 from textexp.training.recipe import PAPER_STRENGTHS, Recipe, preset_recipe
@@ -93,7 +92,6 @@ def train(
     from textexp.training.sweeping import text_sweep
 
     wanted = resolve(f"screened-{task.structure.signature}" if methods is None else methods, TEXT_METHODS)
-    notes += _idle_penalties(task, chosen_recipe, wanted)
     return text_sweep(
         task,
         chosen_recipe,
@@ -109,23 +107,6 @@ def train(
         ray_gpus=ray_gpus,
         ray_cpus=ray_cpus,
     )
-
-
-def _idle_penalties(task: Task, recipe: Recipe, methods: "Sequence[Method]") -> Iterator[str]:
-    """Counts the batches of one epoch in which a penalty has no two cells to compare."""
-    from textexp.training.loop.batches import Batches
-
-    y, z = task.train.y, task.train.z
-    for method in (method for method in methods if method.signature):
-        batches = Batches(y, z, recipe, seed=0)
-        idle = sum(not comparable(method.signature, y=y[rows], z=z[rows]) for rows in batches)
-        cause = f"a batch of {batches.size} rows lacks two rows at each of two levels of Z"
-        cause += f"{' within a label' * (method.signature == 'conditional')}; raise {option('batch_size')}"
-        if idle == len(batches):
-            raise CfinvError(f"the penalty of {method.name} would never act: {cause}")
-        if idle:
-            share = f"{idle:,} of {len(batches):,} batches an epoch"
-            yield f"{method.name} skips its penalty in {share}, where {cause}."
 
 
 def _sized(recipe: Recipe, task: Task, given: set[str]) -> Recipe:

@@ -243,7 +243,7 @@ def test_a_folder_has_one_writer(tmp_path):
     first.claim({}, {})
     with pytest.raises(CfinvError, match="another process"):
         RunFolder(tmp_path).claim({}, {})
-    first.release()
+    first.close()
     RunFolder(tmp_path).claim({}, {})
 
 
@@ -262,3 +262,8 @@ def test_a_new_head_is_that_of_a_stock_load_and_is_drawn_once(labels, task, reci
     stock, _, untrained = load_parts(*loads[0], num_labels=labels)
     assert len(loads) == 1 and start.untrained == untrained
     stock.load_state_dict(start.model.model.state_dict())
+
+
+def test_a_penalty_that_no_batch_could_apply_is_refused(task, recipe):
+    with pytest.raises(CfinvError, match="would never act.*batch_size="):
+        text_sweep(task, replace(recipe, batch_size=3, rows_per_cell=0))

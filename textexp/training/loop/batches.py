@@ -12,16 +12,12 @@ from textexp.training.recipe import Recipe
 class Batches:
     """Each pass is an epoch of random batches of one size. ``weights`` undo the oversampling of cells."""
 
-    def __init__(self, y: np.ndarray, z: np.ndarray, recipe: Recipe, seed: int) -> None:
+    def __init__(self, recipe: Recipe, seed: int, *, y: np.ndarray, z: np.ndarray) -> None:
         self.size = min(recipe.batch_size, len(y))
         self._generator = np.random.default_rng(seed)
-        self._by_cell = None
-        self.weights = np.ones(len(y))
-        if recipe.rows_per_cell:
-            self._by_cell = CellSampler(
-                z, y, self.size, at_least=recipe.rows_per_cell, seed=seed, partial_z=True
-            )
-            self.weights = self._by_cell.weights
+        least = recipe.rows_per_cell
+        sampler = CellSampler(z, y, self.size, at_least=least, seed=seed, partial_z=True) if least else None
+        self._by_cell, self.weights = sampler, np.ones(len(y)) if sampler is None else sampler.weights
 
     def __len__(self) -> int:
         return math.ceil(len(self.weights) / self.size)

@@ -22,7 +22,8 @@ from textexp.backends.devices import precision_on
 from textexp.backends.forward import Outputs
 from textexp.backends.micro_batches import sent
 from textexp.backends.models import TextModel
-from textexp.backends.tokens import Text, Tokens
+from textexp.backends.tokens import Tokens
+from textexp.texts import Text
 from textexp.training.checkpoint import Checkpoint
 from textexp.training.loop.batches import Batches
 from textexp.training.loop.optimiser import ScheduledOptimiser
@@ -65,7 +66,6 @@ class Fitter:
         self.start, self.recipe, self.methods = start, recipe, methods
         self.train, self.validation = train, validation
         self.sizes = {name: len(texts) for name, texts in scored.items()}
-        Batches(train.y, train.z, recipe, seed=0)  # so that a bad batch size is refused before any run
         texts = list(train.texts)
         texts += (train.counterfactuals or ()) if any(each.needs_pairs for each in methods.values()) else ()
         texts += validation.texts if recipe.patience else ()
@@ -103,7 +103,7 @@ class Fitter:
         model, rows = self.fit(run, processes)
         float(next(model.model.parameters()).detach().flatten()[0])  # wait for the device
         seconds = time.perf_counter() - began
-        predictions = self.predictions(model, processes, self.screened.get(run.method, ()))
+        predictions = self.predict(model, processes, self.screened.get(run.method, ()))
         environment = {
             "device": processes.device.type,
             "precision": precision_on(processes.device, self.recipe.precision),
@@ -114,9 +114,7 @@ class Fitter:
         model.model.cpu()
         return Trained(run, predictions, rows, seconds, environment, model if keep_model else None)
 
-    def predictions(
-        self, model: TextModel, processes: Processes, skipped: tuple[str, ...] = ()
-    ) -> Predictions:
+    def predict(self, model: TextModel, processes: Processes, skipped: tuple[str, ...] = ()) -> Predictions:
         scores = _scores(model, self.tokenised[skipped].scored, processes)
         return dict(zip(self.sizes, np.split(scores, np.cumsum([*self.sizes.values()])), strict=False))
 
@@ -131,29 +129,32 @@ class Fitter:
     ) -> None:
         recipe, method = self.recipe, self.methods[run.method]
         objective = method.objective(run.strength, len(model.labels), int(self.train.z.max()) + 1)
-        batches = Batches(examples.y, examples.z, recipe, run.seed)
+        batches = Batches(recipe, run.seed, y=examples.y, z=examples.z)
         if batches.size < processes.count:
             raise CfinvError(f"a batch of {batches.size} rows is too few for {processes.count} processes")
         examples = replace(examples, weights=examples.weights * batches.weights)
         learner = ScheduledOptimiser(model, recipe, processes, len(batches) * recipe.epochs, run.seed)
-        stopping = _EarlyStopping(recipe.patience, learner.parameters) if recipe.patience else None
+        lowest, best_epoch, best = math.inf, -1, []
         model.model.train()
-        total = None if stopping else learner.steps
+        total = None if recipe.patience else learner.steps
         with progress(None, run.key, total, unit="step", disable=processes.index > 0) as bar:
-            for _ in range(recipe.epochs):
+            for epoch in range(recipe.epochs):
                 for batch in batches:
                     own = rows[batch]
                     read = np.concatenate([own, own + len(self.train.y)]) if method.needs_pairs else own
                     loss = batch_loss(objective, examples, batch, processes.device)
                     learner.step(tokens.take(read), ("logits", *method.needs_hidden), loss)
                     bar.update()
-                if stopping and stopping.is_done(self._validation_risk(model, tokens, run, processes)):
+                if recipe.patience and (risk := self._held_out_risk(model, tokens, run, processes)) < lowest:
+                    lowest, best_epoch = risk, epoch
+                    best = [parameter.detach().to("cpu", copy=True) for parameter in learner.parameters]
+                if epoch - best_epoch == recipe.patience:
                     break
-        if stopping:
-            stopping.restore()
+        for parameter, values in zip(learner.parameters, best, strict=False):  # none without early stopping
+            parameter.detach().copy_(values)
         model.model.eval().zero_grad()
 
-    def _validation_risk(self, model: TextModel, tokens: Tokens, run: Run, processes: Processes) -> float:
+    def _held_out_risk(self, model: TextModel, tokens: Tokens, run: Run, processes: Processes) -> float:
         """Cross entropy, with the rows weighted as the method weights its training rows."""
         held_out = self.validation
         scores = _scores(model, tokens.take(slice(-len(held_out.y), None)), processes)
@@ -180,10 +181,8 @@ def batch_loss(
     objective: Callable[[Batch], Tensor], examples: Examples, batch: np.ndarray, device: torch.device
 ) -> Callable[[Outputs], Tensor]:
     """``objective`` as a function of the outputs on the rows ``batch`` and then on any counterfactuals."""
-    y, z, weights = (
-        sent(column[batch], device)
-        for column in (examples.y, examples.z, examples.weights.astype(np.float32))
-    )
+    y, z = sent(examples.y[batch], device), sent(examples.z[batch], device)
+    weights = sent(examples.weights[batch].astype(np.float32), device)
 
     def loss(outputs: Outputs) -> Tensor:
         own, *paired = outputs["logits"].log_softmax(-1).split(len(batch))
@@ -197,21 +196,3 @@ def _scores(model: TextModel, tokens: Tokens, processes: Processes) -> np.ndarra
     distinct, inverse = tokens.distinct()
     scores = processes.shared_out(lambda rows: model.log_probabilities(distinct.take(rows)), len(distinct))
     return scores.astype(np.float32)[inverse]
-
-
-class _EarlyStopping:
-    def __init__(self, patience: int, parameters: Sequence[Tensor]) -> None:
-        self.patience, self.parameters = patience, parameters
-        self.lowest, self.waited = math.inf, 0
-        self.best: list[Tensor] = []
-
-    def is_done(self, risk: float) -> bool:
-        self.waited += 1
-        if risk < self.lowest:
-            self.lowest, self.waited = risk, 0
-            self.best = [parameter.detach().to("cpu", copy=True) for parameter in self.parameters]
-        return self.waited >= self.patience
-
-    def restore(self) -> None:
-        for parameter, values in zip(self.parameters, self.best, strict=False):  # none if it diverged at once
-            parameter.detach().copy_(values)
