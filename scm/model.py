@@ -10,11 +10,12 @@ from scm.core.model import CausalModel
 from scm.core.values import Value, Variable
 from scm.exact.queries import Event, Query, distribution, expectation
 from scm.io.model_files import is_json, parse_sections, read_model_file, save
-from scm.montecarlo.sampling import Sample, sample
 
 if TYPE_CHECKING:
     import networkx as nx
     from matplotlib.figure import Figure
+
+    from scm.montecarlo.sampling import Sample
 
 
 class SCM(CausalModel):
@@ -100,7 +101,7 @@ class SCM(CausalModel):
         variables: Sequence[str] | None = None,
         seed: int = 0,
         selected: bool = True,
-    ) -> Sample:
+    ) -> "Sample":
         """Draw units, each in the factual world and, with the same noise, in counterfactual ones.
 
         Args:
@@ -113,6 +114,8 @@ class SCM(CausalModel):
         Returns:
             An array for each variable in each world.
         """
+        from scm.montecarlo.sampling import sample
+
         return sample(self, n, worlds, list(self.order) if variables is None else variables, seed, selected)
 
     def __call__(self, *, selected: bool = False) -> dict[str, Any]:

@@ -155,8 +155,10 @@ def verify_by_sampling(model: ModelSource, *, rows: int = 2000, seed: int = 0) -
     for structure, theorem in SIGNATURE_THEOREMS.items():
         test, unmet = tests[structure.signature], theorem.unmet_in_graph(shape)
         verdict = "not-applicable" if unmet else "rejected" if test.pvalue <= _LEVEL else "consistent"
-        effect, reason = Estimate(test.mmd2, *test.interval, test.rows), unmet.text if unmet else None
-        findings[theorem.name] = EstimatedFinding(structure.signature, verdict, reason, test.pvalue, effect)
+        reason = unmet.text if unmet else None
+        findings[theorem.name] = EstimatedFinding(
+            structure.signature, verdict, reason, test.pvalue, test.effect
+        )
     contrasting = max(rows - max(counts["z"].values()), 0)
     return EstimatedVerification(findings, inputs, shape.graphs, rows, contrasting, seed, tests, model)
 

@@ -43,9 +43,8 @@ class Expression(Equation):
         return tabulate_term(self._term, domains)
 
     def on_tensors(self, parents: Mapping[str, Any]) -> Any:
-        return evaluator(self._term, self._inputs, tensor_operators())(
-            [parents[name] for name in self.parents]
-        )
+        evaluate = evaluator(self._term, self._inputs, tensor_operators())
+        return evaluate([parents[name] for name in self.parents])
 
     def __repr__(self) -> str:
         return repr(self.text)
@@ -117,14 +116,9 @@ class Function(Equation):
             parameters = inspect.signature(function).parameters.values()
         except ValueError:
             raise CfinvError(f"{function!r} does not name its parameters; wrap it in a lambda") from None
-        if any(
-            parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
-            for parameter in parameters
-        ):
+        if any(each.kind not in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY) for each in parameters):
             raise CfinvError("the function must take each parent as a named parameter")
-        self.parents = tuple(
-            parameter.name for parameter in parameters if parameter.default is parameter.empty
-        )
+        self.parents = tuple(each.name for each in parameters if each.default is each.empty)
 
     def mechanism(self, domains: Domains) -> Mechanism:
         def output(row: Sequence[Value]) -> Any:

@@ -125,9 +125,8 @@ class _Reader(NamedTuple):
                 sides = terms(left, *rights)
                 if len(sides) > 2 and any(isinstance(side, Operation) for side in sides[1:-1]):
                     raise CfinvError("the middle of a chained comparison must be one variable; use 'and'")
-                return _chain(
-                    "and", [_chain(_SYMBOLS[type(t)], sides[i : i + 2]) for i, t in enumerate(tests)]
-                )
+                pairs = [_chain(_SYMBOLS[type(test)], sides[i : i + 2]) for i, test in enumerate(tests)]
+                return _chain("and", pairs)
             case ast.Call(ast.Name("min" | "max" as name), [_, _, *_] as operands, []):
                 return _chain(name, terms(*operands))
             case ast.Call(ast.Name("abs"), [operand], []):

@@ -103,9 +103,8 @@ def tensor_operators() -> dict[str, Callable[..., Any]]:
 
     def on_tensors(apply: Callable[..., Any]) -> Callable[..., Any]:
         def lifted(*operands: Any) -> Any:
-            result = apply(
-                *(torch.as_tensor(float(x) if isinstance(x, Fraction) else number(x)) for x in operands)
-            )
+            numbers = (float(x) if isinstance(x, Fraction) else number(x) for x in operands)
+            result = apply(*map(torch.as_tensor, numbers))
             return result.long() if result.dtype == torch.bool else result
 
         return lifted

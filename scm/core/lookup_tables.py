@@ -87,12 +87,8 @@ def tabulate(function: Evaluator, inputs: Sequence[Variable | Mechanism], domain
             output = function(row)
             outputs.append(output if type(output) is int else as_value(output))
         except Exception as error:
-            names = (
-                source
-                if isinstance(source, Variable)
-                else "(a part, since the whole is too large to tabulate)"
-                for source in inputs
-            )
+            part = "(a part, since the whole is too large to tabulate)"
+            names = (source if isinstance(source, Variable) else part for source in inputs)
             kind = type(error) if isinstance(error, CfinvError) else CfinvError
             cause = error if isinstance(error, CfinvError) else repr(error)
             raise kind(f"{cause} at {assignment(names, row)}" if row else str(cause)) from error
@@ -162,8 +158,6 @@ def _choices(term: Term) -> list[Term]:
 
 def _examples(term: Term, domains: Domains) -> tuple[Value, ...]:
     """Values of each kind that ``term`` can give. An operation gives numbers."""
-    return (
-        domains(term.name)
-        if isinstance(term, Variable)
-        else (term.value if isinstance(term, Constant) else 0,)
-    )
+    if isinstance(term, Variable):
+        return domains(term.name)
+    return (term.value if isinstance(term, Constant) else 0,)

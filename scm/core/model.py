@@ -136,39 +136,33 @@ class CausalModel:
         Returns:
             The copy.
         """
-        roles = self.roles
+        noise, equations, roles = noise or {}, equations or {}, self.roles
         if selection is not _UNCHANGED:
             roles = dataclasses.replace(self.required_roles(), selection=selection)
-        laws = _convert("noise", noise or {}, as_noise)
+        laws = _convert("noise", noise, as_noise)
         same_tables = not equations
         for name, law in laws.items():
-            old = self._noise.get(name)
+            old: Any = self._noise.get(name)
             if old is None and not equations:
                 raise unknown("noise variable", name, self._noise)
-            if not (isinstance(old, FiniteNoise) and isinstance(law, FiniteNoise)):
-                same_tables = False
-            elif len(old.values) == len(law.values) and not isinstance(
-                (noise or {})[name], Mapping | FiniteNoise
-            ):
+            finite = isinstance(old, FiniteNoise) and isinstance(law, FiniteNoise)
+            is_list = not isinstance(noise[name], Mapping | FiniteNoise)
+            if finite and is_list and len(old.values) == len(law.values):
                 laws[name] = FiniteNoise(old.values, law.probabilities)
-            elif old.values != law.values:
-                same_tables = False
+            same_tables = same_tables and finite and old.values == laws[name].values
         if same_tables:
             model = copy.copy(self)
             model._noise = self._noise | laws
             model._set_roles(roles)
             return model
-        kept_noise = {name: law for name, law in self._noise.items() if name not in (equations or {})}
+        kept_noise = {name: law for name, law in self._noise.items() if name not in equations}
         kept_equations = {name: equation for name, equation in self._equations.items() if name not in laws}
-        return type(self)(kept_noise | laws, {**kept_equations, **(equations or {})}, roles)
+        return type(self)(kept_noise | laws, {**kept_equations, **equations}, roles)
 
     def rational(self) -> Self:
         """The same model with each float replaced by the simple fraction that it stands for."""
         model = copy.copy(self)
-        model._noise = {
-            name: rational_noise(law) if isinstance(law, FiniteNoise) else law
-            for name, law in self._noise.items()
-        }
+        model._noise = {name: rational_noise(law) for name, law in self._noise.items()}
         if self.selection:
             model.selection = {cell: as_rational(chance) for cell, chance in self.selection.items()}
         return model

@@ -55,10 +55,9 @@ def as_probability(raw: Any) -> Any:
         raise CfinvError(f"the probability {raw!s:.60} is not between 0 and 1")
     if isinstance(raw, float):
         return float(raw)
-    # Through its text, a float32 0.3 stays 0.3.
-    return (
-        Fraction(int(raw.numerator), int(raw.denominator)) if isinstance(raw, Rational) else float(str(raw))
-    )
+    if isinstance(raw, Rational):
+        return Fraction(int(raw.numerator), int(raw.denominator))
+    return float(str(raw))  # through its text, a float32 0.3 stays 0.3
 
 
 def _from_text(text: str) -> Any:
@@ -133,9 +132,8 @@ def _checked(values: tuple[Value, ...], raw: Any) -> FiniteNoise:
 
         total = sympy.cancel(sympy.nsimplify(total, rational=True))
     if total != 1 and not (isinstance(total, float) and abs(total - 1) < FLOAT_TOLERANCE):
-        shown = (
-            f"about {float(total)}" if isinstance(total, Fraction) and total.denominator > 10**9 else total
-        )
+        is_long = isinstance(total, Fraction) and total.denominator > 10**9
+        shown = f"about {float(total)}" if is_long else total
         raise CfinvError(f"the probabilities sum to {shown!s:.60}, not 1")
     return FiniteNoise(values, probabilities)
 
@@ -150,9 +148,9 @@ def as_rational(number: Any) -> Any:
     return simple if math.isclose(simple, number, rel_tol=1e-13) else Fraction(f"{number:.14g}")
 
 
-def rational_noise(noise: FiniteNoise) -> FiniteNoise:
-    """The same noise without floats. The likeliest value takes up what rounding left over."""
-    if not any(isinstance(probability, float) for probability in noise.probabilities):
+def rational_noise(noise: Any) -> Any:
+    """Finite noise without its floats. The likeliest value takes up what rounding left over."""
+    if not (isinstance(noise, FiniteNoise) and any(isinstance(p, float) for p in noise.probabilities)):
         return noise
     exact = list(map(as_rational, noise.probabilities))
     if not any(map(is_symbolic, exact)):

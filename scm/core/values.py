@@ -46,9 +46,8 @@ def value_from_text(raw: Any) -> Value:
 
 def in_order(values: Iterable[Value]) -> tuple[Value, ...]:
     """The distinct values: numbers ascending, then names in the order met."""
-    return tuple(
-        sorted(dict.fromkeys(values), key=lambda value: math.inf if isinstance(value, str) else value)
-    )
+    distinct = dict.fromkeys(values)
+    return tuple(sorted(distinct, key=lambda value: math.inf if isinstance(value, str) else value))
 
 
 def is_counted(values: tuple[Value, ...]) -> bool:

@@ -79,9 +79,7 @@ def _rational_weights(plan: Plan, blocks: Sequence[Sequence[Any]]) -> Weights:
     scale, numerators = 1, []
     for block in blocks:
         denominator = math.lcm(*(probability.denominator for probability in block))
-        numerators += [
-            probability.numerator * (denominator // probability.denominator) for probability in block
-        ]
+        numerators += [p.numerator * (denominator // p.denominator) for p in block]
         scale *= denominator
     flat = np.array(numerators, dtype=np.int64 if scale < 2**63 else object)  # no weight exceeds the scale
     return Weights(plan.run(flat, _add_exact)[-1].tolist(), scale)
@@ -96,28 +94,21 @@ def float_weights(plan: Plan, model: CausalModel, noise: Mapping[str, np.ndarray
         raise unknown("noise variable", min(noise.keys() - model.noise.keys()), model.noise)
     blocks: list[Any] = list(map(noise.get, plan.sources))
     if any(block is None for block in blocks):
-        blocks = [
-            law.floats if block is None else block
-            for block, law in zip(blocks, _laws(plan, model), strict=True)
-        ]
+        laws = zip(blocks, _laws(plan, model), strict=True)
+        blocks = [law.floats if block is None else block for block, law in laws]
     if tuple(block.shape[-1] for block in blocks) != plan.sizes:
-        name, size = next(
-            (n, s) for n, s, b in zip(plan.sources, plan.sizes, blocks, strict=True) if b.shape[-1] != s
-        )
+        sizes = zip(plan.sources, plan.sizes, blocks, strict=True)
+        name, size = next((name, size) for name, size, block in sizes if block.shape[-1] != size)
         raise CfinvError(f"noise {name}: the last axis needs {size} probabilities")
     if all(block.ndim == 1 for block in noise.values()):
         return plan.run(_checked(plan, np.concatenate(blocks, dtype=float)), _add_floats)[-1]
     shape = np.broadcast_shapes(*(block.shape[:-1] for block in noise.values()))
-    columns = [
-        np.broadcast_to(block, (*shape, block.shape[-1])).reshape(-1, block.shape[-1]).T for block in blocks
-    ]
+    columns = [np.broadcast_to(b, (*shape, b.shape[-1])).reshape(-1, b.shape[-1]).T for b in blocks]
     flat = _checked(plan, np.concatenate(columns, dtype=float))
     typical_rows = sum(len(step.groups) for step in plan.steps) // len(plan.steps)
     width = max(1, _CELLS_IN_CACHE // max(typical_rows, 1))
-    parts = [
-        plan.run(np.ascontiguousarray(flat[:, start : start + width]), _add_batches)[-1]
-        for start in range(0, flat.shape[1], width)
-    ]
+    chunks = (np.ascontiguousarray(flat[:, i : i + width]) for i in range(0, flat.shape[1], width))
+    parts = [plan.run(chunk, _add_batches)[-1] for chunk in chunks]
     return np.concatenate(parts, axis=1).reshape(len(plan.outcomes), *shape)
 
 
@@ -168,8 +159,7 @@ def unit(plan: Plan, model: CausalModel, outcome: tuple[Value, ...]) -> dict[str
                 found[name] = model.domains[name][entry - plan.starts[position]]
             continue
         step = plan.steps[buffer - 1]
-        usable = np.logical_and.reduce(
-            [step.groups == entry, *(buffers[b][entries] for b, entries in step.gathers)]
-        )
+        factors = [buffers[source][entries] for source, entries in step.gathers]
+        usable = np.logical_and.reduce([step.groups == entry, *factors])
         waiting += [(source, entries[usable.argmax()]) for source, entries in step.gathers]
     return {name: found[name] for name in model.noise if name in found}

@@ -139,6 +139,12 @@ class Polytope:
         basis[min(blocking)[2]] = entering
 
 
+def independent_rows(rows: Sequence[Vector]) -> list[tuple[Fraction, ...]]:
+    """A basis of the span of some rational rows."""
+    reduced, rank = fmpq_mat(list(map(_rationals, rows))).rref()
+    return list(map(_fractions, reduced.tolist()[:rank]))
+
+
 def _rationals(values: Vector) -> list[Any]:
     if isinstance(values, np.ndarray) and values.dtype.kind in "iu":
         return values.tolist()

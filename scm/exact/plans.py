@@ -1,6 +1,5 @@
 """Variable elimination, planned from the tables alone and then run on any probabilities."""
 
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -202,9 +201,7 @@ class _Planner:
             return factor.content
         table = factor.content
         parents = np.indices(table.shape, dtype=code_type(max(table.shape))).reshape(table.ndim, -1)
-        return Relation(
-            table.size, dict(zip(factor.scope, itertools.chain(parents, [table.ravel()]), strict=True))
-        )
+        return Relation(table.size, dict(zip(factor.scope, [*parents, table.ravel()], strict=True)))
 
     def _merge(self, left: _Factor, right: _Factor) -> Relation:
         relation = self._relation(left)
@@ -218,11 +215,8 @@ class _Planner:
     def _compact(self, relation: Relation) -> Relation:
         """Repeats are harmless, so they stay while a step to add them would cost more than it saves."""
         cheap = relation.rows <= _FEW_ROWS and len(relation.gathers) <= _FEW_GATHERS
-        return (
-            self._add_repeats(relation)
-            if relation.has_repeats and relation.gathers and not cheap
-            else relation
-        )
+        worthwhile = relation.has_repeats and relation.gathers and not cheap
+        return self._add_repeats(relation) if worthwhile else relation
 
     def _add_repeats(self, relation: Relation) -> Relation:
         self.stored_rows += relation.rows

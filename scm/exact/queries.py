@@ -35,9 +35,7 @@ def event_terms(model: CausalModel, event: Event | None) -> list[Term]:
             return conjuncts(parse(event, worlds=True))
     if not isinstance(event, Mapping):
         raise CfinvError(f"an event is an expression in quotes, or a mapping to values, not {event!r:.60}")
-    return [
-        Operation("==", (as_variable(model, key), Constant(as_value(value)))) for key, value in event.items()
-    ]
+    return [Operation("==", (as_variable(model, key), Constant(as_value(event[key])))) for key in event]
 
 
 def describe(event: Event) -> str:
@@ -78,11 +76,8 @@ def distribution(
     terms = [as_variable(model, variable) for variable in variables]
     joint, (entries, _, inexact) = joint_weights(model, terms, given, selected)
     total = sum(entries)
-    return {
-        outcome: answer(weight, total, inexact)
-        for outcome, weight in zip(joint.outcomes, entries, strict=True)
-        if weight
-    }
+    law = zip(joint.outcomes, entries, strict=True)
+    return {outcome: answer(weight, total, inexact) for outcome, weight in law if weight}
 
 
 def expectation(model: CausalModel, expression: str | Variable, given: Event | None, selected: bool) -> Any:

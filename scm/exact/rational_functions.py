@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from fractions import Fraction
 from typing import Any
 
 import flint
@@ -14,7 +13,7 @@ import sympy
 from cfinv.errors import LimitError
 from scm.core.caching import once_per_object
 from scm.core.model import CausalModel
-from scm.core.noise import FiniteNoise, as_rational
+from scm.core.noise import FiniteNoise, as_rational, is_symbolic
 
 MOST_TERM_PAIRS = 10**7
 _DEADLINE: ContextVar[float] = ContextVar("deadline", default=math.inf)
@@ -49,21 +48,19 @@ class RationalFunction:
         constant = self.numerator.context().constant
         return constant(flint.fmpq(other.numerator, other.denominator)), constant(1)
 
+    def _ratio(self, numerator: Any, denominator: Any) -> "RationalFunction":
+        return RationalFunction(numerator, denominator, self.symbols)
+
     def __add__(self, other: Any) -> "RationalFunction":
         top, bottom = self._parts(other)
         if bottom == self.denominator:
-            return RationalFunction(self.numerator + top, bottom, self.symbols)
-        return RationalFunction(
-            _product(self.numerator, bottom) + _product(top, self.denominator),
-            _product(self.denominator, bottom),
-            self.symbols,
-        )
+            return self._ratio(self.numerator + top, bottom)
+        crossed = _product(self.numerator, bottom) + _product(top, self.denominator)
+        return self._ratio(crossed, _product(self.denominator, bottom))
 
     def __mul__(self, other: Any) -> "RationalFunction":
         top, bottom = self._parts(other)
-        return RationalFunction(
-            _product(self.numerator, top), _product(self.denominator, bottom), self.symbols
-        )
+        return self._ratio(_product(self.numerator, top), _product(self.denominator, bottom))
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -78,12 +75,10 @@ class RationalFunction:
 
     def __truediv__(self, other: Any) -> "RationalFunction":
         top, bottom = self._parts(other)
-        return RationalFunction(
-            _product(self.numerator, bottom), _product(self.denominator, top), self.symbols
-        )
+        return self._ratio(_product(self.numerator, bottom), _product(self.denominator, top))
 
     def __rtruediv__(self, other: Any) -> "RationalFunction":
-        return RationalFunction(self.denominator, self.numerator, self.symbols) * other
+        return self._ratio(self.denominator, self.numerator) * other
 
     def __bool__(self) -> bool:
         return not self.numerator.is_zero()
@@ -92,21 +87,14 @@ class RationalFunction:
         return not (self - other)
 
     def _expression(self, polynomial: Any) -> Any:
-        terms = (
-            sympy.Mul(
-                _rational(coefficient), *(s ** int(e) for s, e in zip(self.symbols, powers, strict=True) if e)
-            )
-            for powers, coefficient in polynomial.terms()
-        )
-        return sympy.Add(*terms)
+        terms = {tuple(map(int, powers)): _rational(factor) for powers, factor in polynomial.terms()}
+        return sympy.polys.polyutils.expr_from_dict(terms, *self.symbols)
 
     def to_sympy(self) -> Any:
         """The factored sympy expression."""
         (top, above), (bottom, below) = self.numerator.factor(), self.denominator.factor()
         factors = [*above, *((factor, -power) for factor, power in below)]
-        return sympy.Mul(
-            _rational(top / bottom), *(self._expression(factor) ** power for factor, power in factors)
-        )
+        return sympy.Mul(_rational(top / bottom), *(self._expression(f) ** power for f, power in factors))
 
     def __str__(self) -> str:
         """Factored, with a factor too long to read shown by its number of terms."""
@@ -136,29 +124,22 @@ def _rational(number: Any) -> Any:
 def in_model_field(model: CausalModel, probabilities: Sequence[Any]) -> list[RationalFunction]:
     """Some of a model's probabilities, in the one field that holds them all."""
     one, elements = _field(model)
-    return [
-        one * as_rational(p) if isinstance(p, int | float | Fraction) else elements[p] for p in probabilities
-    ]
+    return [elements[p] if is_symbolic(p) else one * as_rational(p) for p in probabilities]
 
 
 @once_per_object
 def _field(model: CausalModel) -> tuple[RationalFunction, dict[Any, RationalFunction]]:
     """The field's 1, and its element for each of the model's formulas."""
     given = [p for law in model.noise.values() if isinstance(law, FiniteNoise) for p in law.probabilities]
-    formulas = list(
-        {p: None for p in [*given, *(model.selection or {}).values()] if isinstance(p, sympy.Expr)}
-    )
-    exact = [
-        sympy.nsimplify(formula, rational=True) if formula.has(sympy.Float) else formula
-        for formula in formulas
-    ]
+    given += (model.selection or {}).values()
+    formulas = [p for p in dict.fromkeys(given) if isinstance(p, sympy.Expr)]
+    exact = [sympy.nsimplify(p, rational=True) if p.has(sympy.Float) else p for p in formulas]
     field, ratios = sympy.sfield(exact, domain=sympy.QQ)
     context = flint.fmpq_mpoly_ctx.get(("x", field.ngens), "lex")
 
     def polynomial(element: Any) -> Any:
-        return context.from_dict(
-            {m: flint.fmpq(int(c.numerator), int(c.denominator)) for m, c in element.terms()}
-        )
+        terms = element.terms()
+        return context.from_dict({m: flint.fmpq(int(c.numerator), int(c.denominator)) for m, c in terms})
 
     elements = (RationalFunction(polynomial(r.numer), polynomial(r.denom), field.symbols) for r in ratios)
     one = RationalFunction(context.constant(1), context.constant(1), field.symbols)

@@ -44,9 +44,7 @@ class Twin:
         model = self.model
         model.values(variable.name)
         if variable.world not in self._worlds:
-            self._worlds[variable.world] = {
-                name: Fixed(model.code(name, value)) for name, value in variable.world
-            }
+            self._worlds[variable.world] = {name: Fixed(model.code(name, to)) for name, to in variable.world}
         known = self._worlds[variable.world]
         needed, waiting = set(), [variable.name]
         while waiting:

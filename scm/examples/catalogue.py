@@ -36,9 +36,8 @@ def _builders(continuous: bool) -> dict[str, Callable[..., SCM]]:
             name = f"{'nonlinear' if variant else 'gaussian'}-{name}"
             builders[name] = functools.partial(continuous_figure1, graph, nonlinear=variant, **shape)
         else:
-            builders[name + "-informative" * variant] = functools.partial(
-                figure1, graph, purely_spurious=not variant, **shape
-            )
+            name += "-informative" * variant
+            builders[name] = functools.partial(figure1, graph, purely_spurious=not variant, **shape)
     if not continuous:
         builders |= {"coin-bet": coin_bet, "firing-squad": firing_squad}
         for file in sorted(Path(__file__).parent.glob("*.toml")):

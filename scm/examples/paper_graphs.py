@@ -29,12 +29,8 @@ def _association(
     if graph not in GRAPHS:
         raise unknown("graph", graph, GRAPHS)
     differ, agree = bit(association)
-    roles = {
-        "y": "Y",
-        "z": "Z",
-        "confounder": "U" if confounded else None,
-        "selection": [[agree, differ], [differ, agree]] if selected else None,
-    }
+    selection = [[agree, differ], [differ, agree]] if selected else None
+    roles = {"y": "Y", "z": "Z", "confounder": "U" if confounded else None, "selection": selection}
     if not confounded:
         return {"Z": _FAIR} | ({"Y": _FAIR} if graph == "anti-causal" else {}), {}, roles
     noise = {"U": [agree / 2, differ / 2, differ / 2, agree / 2]}
@@ -131,26 +127,20 @@ def continuous_figure1(
         score = ((W**2).sum(-1) - median_square) if nonlinear else W.sum(-1)
         return (2 * signal * score / dimensions**0.5 + NY > 0).long()
 
-    noise["NA"] = gaussian
-    equations["A"] = (
-        Invertible(
-            lambda Z, NA: torch.sinh(mean(Z, proxy_signal) + NA),
-            "NA",
-            lambda A, Z: torch.asinh(A) - mean(Z, proxy_signal),
-        )
-        if nonlinear
-        else lambda Z, NA: mean(Z, proxy_signal) + NA
-    )
+    def proxy(Z: Any, NA: Any) -> Any:
+        return mean(Z, proxy_signal) + NA
+
+    def confounded_label(W: Any, NY: Any, U: Any, FromU: Any) -> Any:
+        return torch.where(FromU == 1, U // 2, label(W, NY))
+
+    def evidence(Y: Any, NW: Any) -> Any:
+        return NW * (1 + 2 * signal * Y[..., None]) / 2 if nonlinear else mean(Y, signal) + NW
+
+    bent = Invertible(lambda Z, NA: proxy(Z, NA).sinh(), "NA", lambda A, Z: A.asinh() - proxy(Z, 0))
+    noise["NA"], equations["A"] = gaussian, bent if nonlinear else proxy
     if graph == "causal":
         noise |= {"W": gaussian, "NY": dist.Normal(0.0, 1.0)}
-        equations["Y"] = (
-            (lambda W, NY, U, FromU: torch.where(FromU == 1, U // 2, label(W, NY))) if confounded else label
-        )
+        equations["Y"] = confounded_label if confounded else label
     else:
-        noise["NW"] = gaussian
-        equations["W"] = (
-            (lambda Y, NW: NW * (1 + 2 * signal * Y[..., None]) / 2)
-            if nonlinear
-            else lambda Y, NW: mean(Y, signal) + NW
-        )
+        noise["NW"], equations["W"] = gaussian, evidence
     return SCM(noise, equations, Roles(x=["W", "A"], **roles))

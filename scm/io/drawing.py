@@ -51,28 +51,17 @@ def plot_graph(source: CausalModel | Structure | nx.DiGraph) -> "Figure":
     places = _layers(graph)
     width, height = np.ptp(list(places.values()), axis=0)
     figure, axes = subplots(size=(min(max(6.5, 0.8 * width + 1.5), 30), min(0.8 * height + 2.4, 30)))
-    boxes = {
-        name: axes.text(
-            *place,
-            plain(name),
-            ha="center",
-            va="center",
-            bbox={"boxstyle": "round,pad=0.5", **_STYLES[kinds[name]]},
-        ).get_bbox_patch()
-        for name, place in places.items()
-    }
+    boxes = {}
+    for name, place in places.items():
+        style = {"boxstyle": "round,pad=0.5", **_STYLES[kinds[name]]}
+        boxes[name] = axes.text(*place, plain(name), ha="center", va="center", bbox=style).get_bbox_patch()
     for parent, child in graph.edges:
         bend = _clear_bend(places[parent], places[child], np.array(list(places.values())))
         arrow = {"arrowstyle": "-|>", "color": "#333333", "connectionstyle": f"arc3,rad={bend}"}
-        axes.annotate(
-            "",
-            places[child],
-            places[parent],
-            arrowprops=arrow | {"patchA": boxes[parent], "patchB": boxes[child]},
-        )
-    axes.set(
-        xlim=(-0.8, width + 0.8), ylim=(-height / 2 - 0.9, height / 2 + 0.9), aspect="equal", title=title
-    )
+        ends = {"patchA": boxes[parent], "patchB": boxes[child]}
+        axes.annotate("", places[child], places[parent], arrowprops=arrow | ends)
+    reach = height / 2 + 0.9
+    axes.set(xlim=(-0.8, width + 0.8), ylim=(-reach, reach), aspect="equal", title=title)
     axes.axis("off")
     shown = [Patch(label=kind, **style) for kind, style in _STYLES.items() if kind in map(kinds.get, graph)]
     figure.legend(handles=shown, loc="outside lower center", ncols=3, frameon=False, fontsize="small")
@@ -96,19 +85,15 @@ def _kinds(graph: nx.DiGraph, roles: Roles | None) -> dict[str, str]:
     kinds = {name: "latent" if roles or graph.nodes[name].get("latent") else "variable" for name in graph}
     if roles:
         affected = nx.descendants(graph, roles.z)
-        kinds |= {
-            x: "input that Z affects (spurious)" if x in affected else "input that Z cannot reach"
-            for x in roles.x
-        }
+        for x in roles.x:
+            kinds[x] = "input that Z affects (spurious)" if x in affected else "input that Z cannot reach"
         kinds |= {roles.y: "label", roles.z: "Z"}
     return kinds | dict.fromkeys(selected_nodes(graph), "selected on")
 
 
 def _layers(graph: nx.DiGraph) -> dict[str, tuple[float, float]]:
     """Each generation is a column, sorted by its parents' heights to keep edges from crossing."""
-    columns = {
-        name: column for column, names in enumerate(nx.topological_generations(graph)) for name in names
-    }
+    columns = {name: i for i, names in enumerate(nx.topological_generations(graph)) for name in names}
     for root in [name for name in graph if columns[name] == 0 and graph.out_degree(name)]:
         columns[root] = min(map(columns.__getitem__, graph.succ[root])) - 1
     places: dict[str, tuple[float, float]] = {}

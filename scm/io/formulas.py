@@ -42,13 +42,9 @@ def _formula(parents: tuple[str, ...], table: np.ndarray) -> str:
     options = []
     for axis, parent in enumerate(parents):
         rest = parents[:axis] + parents[axis + 1 :]
-        *cases, last = (
-            _formula(rest, np.asarray(table.take(value, axis))) for value in range(table.shape[axis])
-        )
+        *cases, last = (_formula(rest, np.asarray(part)) for part in np.moveaxis(table, axis, 0))
         branches = [
-            (value, f"({case})" if " if " in case else case)
-            for value, case in enumerate(cases)
-            if case != last
+            (i, f"({case})" if " if " in case else case) for i, case in enumerate(cases) if case != last
         ]
         options.append("".join(f"{case} if {parent} == {value} else " for value, case in branches) + last)
     return min(options, key=len)

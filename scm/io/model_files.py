@@ -83,9 +83,8 @@ def dumps(model: CausalModel, comment: str = "") -> str:
         table.update({key: inline(item) for key, item in entry.items()})
         return table
 
-    sections = {
-        name: {key: inline(entry) for key, entry in part.items()} for name, part in to_document(model).items()
-    }
+    document = to_document(model)
+    sections = {name: {key: inline(part[key]) for key in part} for name, part in document.items()}
     lines = [f"# {line}\n" for paragraph in comment.splitlines() for line in textwrap.wrap(paragraph, 100)]
     return "".join([*lines, "\n" if lines else "", tomlkit.dumps(sections)])
 
@@ -99,20 +98,16 @@ def to_document(model: CausalModel) -> dict[str, Any]:
             raise CfinvError(f"noise {name}: a model file holds finite noise only")
         document["noise"][name] = _by_value(dict(zip(law.values, map(str, law.probabilities), strict=True)))
     for name, equation in model.equations.items():
-        document["equations"][name] = (
-            equation.text if isinstance(equation, Expression) else _table(model, name)
-        )
+        entry = equation.text if isinstance(equation, Expression) else _table(model, name)
+        document["equations"][name] = entry
     if roles := model.roles:
         document["roles"] = {"x": list(roles.x), "y": roles.y, "z": roles.z}
         if roles.confounder:
             document["roles"]["confounder"] = roles.confounder
         if selection := model.selection:
-            document["roles"]["selection"] = _by_value(
-                {
-                    y: _by_value({z: str(selection[y, z]) for z in model.values(roles.z)})
-                    for y in model.values(roles.y)
-                }
-            )
+            labels, levels = model.values(roles.y), model.values(roles.z)
+            rows = {y: _by_value({z: str(selection[y, z]) for z in levels}) for y in labels}
+            document["roles"]["selection"] = _by_value(rows)
     return document
 
 
@@ -129,10 +124,8 @@ def _table(model: CausalModel, name: str) -> dict[str, Any]:
     parents, mechanism = model.parents(name), model.mechanisms[name]
     inputs = itertools.product(*map(model.values, parents))
     rows = zip(inputs, mechanism.table.flat, strict=True)
-    return {
-        "parents": list(parents),
-        "rows": [[*map(_cell, row), _cell(mechanism.values[code])] for row, code in rows],
-    }
+    cells = [[*map(_cell, row), _cell(mechanism.values[code])] for row, code in rows]
+    return {"parents": list(parents), "rows": cells}
 
 
 def _cell(value: Value) -> Any:

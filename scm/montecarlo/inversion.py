@@ -38,17 +38,12 @@ def continuous_parts(model: CausalModel) -> Continuous:
     shapes = unit_shapes(model)
     states = propagate(model, draw_noise(model, _PROBE_UNITS, np.random.default_rng(0)), _PROBE_UNITS)
     children = Counter(parent for name in model.equations for parent in model.parents(name))
-    inverses = {}
+    # Continuous noise that feeds only one equation.
+    continuous = (name for name in shapes.keys() & model.noise if not model.noise[name].support.is_discrete)
+    private, inverses = {name for name in continuous if children[name] == 1}, {}
     for name in shapes.keys() & model.equations.keys():
         equation, parents = model.equations[name], parent_tensors(model, name, states)
-        own = [
-            parent
-            for parent in reversed(equation.parents)
-            if parent in model.noise
-            and children[parent] == 1
-            and shapes.get(parent) == shapes[name]
-            and not model.noise[parent].support.is_discrete
-        ]
+        own = [p for p in reversed(equation.parents) if p in private and shapes[p] == shapes[name]]
         if isinstance(equation, Invertible):
             inverses[name] = _declared(name, equation, own, parents)
         elif noise := next((noise for noise in own if _is_affine(equation, noise, parents)), None):
@@ -114,13 +109,11 @@ def noise_and_log_density(
     noise = inverse.solve(value, others)
     with torch.enable_grad():
         point = value.expand(noise.shape).detach().requires_grad_()
-        (slope,) = torch.autograd.grad(
-            inverse.solve(point, others).sum(), point, create_graph=noise.requires_grad
-        )
+        total = inverse.solve(point, others).sum()
+        (slope,) = torch.autograd.grad(total, point, create_graph=noise.requires_grad)
     events = len(law.event_shape)
-    possible = law.support.check(noise) & noise.isfinite().reshape(
-        *noise.shape[: noise.ndim - events], -1
-    ).all(-1)
+    finite = noise.isfinite().reshape(*noise.shape[: noise.ndim - events], -1).all(-1)
+    possible = law.support.check(noise) & finite
     safe = torch.where(possible.reshape(possible.shape + (1,) * events), noise, law.sample())
     stretch = slope.abs().log().reshape(*possible.shape, -1).sum(-1)
     return safe, torch.where(possible, law.log_prob(safe) + stretch, -torch.inf)

@@ -13,10 +13,7 @@ from scm.core.values import as_array
 #: Each variable's state: numpy codes if it is finite, otherwise a tensor. Units lie along the leading axes.
 States = dict[str, Any]
 
-TENSOR_HINT = (
-    "It gets tensors of many units: use torch.where for if, and Y[..., None] to combine a "
-    "number with a vector"
-)
+TENSOR_HINT = "It gets tensors of many units: use torch.where for if, and Y[..., None] beside a vector"
 
 
 def evaluate(model: CausalModel, name: str, states: Mapping[str, Any]) -> Any:
@@ -33,18 +30,23 @@ def evaluate(model: CausalModel, name: str, states: Mapping[str, Any]) -> Any:
     return value.long() if value.dtype == torch.bool else value
 
 
-def parent_tensors(model: CausalModel, name: str, states: Mapping[str, Any]) -> dict[str, Any]:
-    """The values, as tensors, of those parents of ``name`` that have a state."""
+def site_values(model: CausalModel, name: str) -> Any:
+    """A finite variable's values as a tensor. Named ones become their positions."""
     import torch
 
+    values = as_array(model.domains[name])
+    if values.dtype == object:
+        return torch.arange(len(values))
+    return torch.as_tensor(values, dtype=None if values.dtype.kind == "i" else torch.get_default_dtype())
+
+
+def parent_tensors(model: CausalModel, name: str, states: Mapping[str, Any]) -> dict[str, Any]:
+    """The values, as tensors, of those parents of ``name`` that have a state."""
     tensors = {parent: states[parent] for parent in model.parents(name) if parent in states}
     for parent in tensors.keys() & model.domains.keys():
-        values = as_array(model.domains[parent])
-        if values.dtype == object:
+        if isinstance(model.domains[parent][-1], str):
             raise CfinvError(f"{parent} has named values, which a tensor cannot hold; use an indicator of it")
-        tensors[parent] = torch.as_tensor(
-            values[tensors[parent]], dtype=None if values.dtype.kind == "i" else torch.get_default_dtype()
-        )
+        tensors[parent] = site_values(model, parent)[np.array(tensors[parent], dtype=np.int64)]
     return tensors
 
 

@@ -17,9 +17,8 @@ from pyro.poutine.runtime import _PYRO_STACK
 
 from cfinv.errors import CfinvError
 from scm.core.model import CausalModel
-from scm.core.values import as_array
 from scm.montecarlo.inversion import continuous_parts, noise_and_log_density
-from scm.montecarlo.propagation import States, evaluate, keep_chances, parent_tensors
+from scm.montecarlo.propagation import States, evaluate, keep_chances, parent_tensors, site_values
 
 
 class Finite(dist.TorchDistribution):
@@ -54,14 +53,6 @@ def _finite_on(values: tuple[Any, ...], dtype: torch.dtype) -> type[Finite]:
     return type("Finite", (Finite,), {"values": torch.tensor(values, dtype=dtype)})
 
 
-def site_values(model: CausalModel, name: str) -> torch.Tensor:
-    """What the site of a finite variable can hold."""
-    values = as_array(model.domains[name])
-    if values.dtype == object:
-        return torch.arange(len(values))
-    return torch.as_tensor(values, dtype=None if values.dtype.kind == "i" else torch.get_default_dtype())
-
-
 def state_of(model: CausalModel, name: str, value: Any) -> Any:
     """The state that a site's value stands for."""
     if name not in model.domains:
@@ -79,21 +70,17 @@ def _conditioned() -> dict[str, Any]:
     for handler in reversed(_PYRO_STACK):
         if isinstance(handler, ConditionMessenger):
             given = handler.data
-            data |= (
-                given
-                if isinstance(given, Mapping)
-                else {name: site.get("value") for name, site in given.nodes.items()}
-            )
+            if not isinstance(given, Mapping):
+                given = {name: site.get("value") for name, site in given.nodes.items()}
+            data |= given
     return data
 
 
 def run(model: CausalModel, selected: bool) -> dict[str, Any]:
     """Each site's value. A continuous observation fixes its own noise, which is solved for, not drawn."""
     shapes, inverses = continuous_parts(model)
-    data = _conditioned()
-    solved = {
-        name: inverse for name, inverse in inverses.items() if name in data and inverse.noise not in data
-    }
+    data, dtype = _conditioned(), torch.get_default_dtype()
+    solved = {name: inverses[name] for name in data.keys() & inverses if inverses[name].noise not in data}
     solved_noise = {inverse.noise for inverse in solved.values()}
     states: States = {}
     sites = {}
@@ -101,25 +88,21 @@ def run(model: CausalModel, selected: bool) -> dict[str, Any]:
         if name in model.domains:
             values = site_values(model, name)
             if name in model.noise:
-                probabilities = torch.tensor(model.noise[name].floats, dtype=torch.get_default_dtype())
+                probabilities = torch.tensor(model.noise[name].floats, dtype=dtype)
             else:
                 codes = torch.as_tensor(np.asarray(evaluate(model, name, states), dtype=np.int64))
-                probabilities = torch.nn.functional.one_hot(codes, len(values)).to(torch.get_default_dtype())
+                probabilities = torch.nn.functional.one_hot(codes, len(values)).to(dtype)
             sites[name] = pyro.sample(name, _finite_on(tuple(values.tolist()), values.dtype)(probabilities))
         elif name in solved:
             noise, value = solved[name].noise, torch.as_tensor(data[name]) * 1.0
             others = parent_tensors(model, name, states)
-            states[noise], log_density = noise_and_log_density(
-                _law(model, noise), solved[name], value, others
-            )
+            states[noise], density = noise_and_log_density(_law(model, noise), solved[name], value, others)
             sites[noise] = pyro.deterministic(noise, states[noise], event_dim=len(shapes[noise]))
-            density = dist.Delta(
-                torch.as_tensor(data[name]).expand(states[noise].shape), log_density, len(shapes[name])
-            )
-            sites[name] = pyro.sample(name, density)
+            point = torch.as_tensor(data[name]).expand(states[noise].shape)
+            sites[name] = pyro.sample(name, dist.Delta(point, density, len(shapes[name])))
         elif name in model.equations:
             value = evaluate(model, name, states)
-            point = value if value.is_floating_point() else value.to(torch.get_default_dtype())
+            point = value if value.is_floating_point() else value.to(dtype)
             # Observed at its own value, so that samplers of continuous latents leave it alone.
             sites[name] = pyro.sample(name, dist.Delta(point, event_dim=len(shapes[name])), obs=value)
         elif name in solved_noise:
@@ -128,9 +111,7 @@ def run(model: CausalModel, selected: bool) -> dict[str, Any]:
             sites[name] = pyro.sample(name, _law(model, name))
         states[name] = state_of(model, name, sites[name])
     if selected and model.selection:
-        pyro.factor(
-            "selection", torch.as_tensor(keep_chances(model, states), dtype=torch.get_default_dtype()).log()
-        )
+        pyro.factor("selection", torch.as_tensor(keep_chances(model, states), dtype=dtype).log())
     return sites
 
 

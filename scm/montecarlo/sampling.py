@@ -44,11 +44,8 @@ class Sample:
         arrays = dict(self.factual)
         for world, values in zip(self.worlds, self.counterfactual, strict=True):
             setting = ", ".join(f"{name}={value!r}" for name, value in world.items())
-            arrays |= {
-                f"{name}({setting})": array
-                for name, array in values.items()
-                if array is not self.factual[name]
-            }
+            changed = (name for name in values if values[name] is not self.factual[name])
+            arrays |= {f"{name}({setting})": values[name] for name in changed}
         return pd.DataFrame(scalar_columns(arrays))
 
 
@@ -57,9 +54,7 @@ def scalar_columns(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     columns: dict[str, np.ndarray] = {}
     for name, array in arrays.items():
         parts = array.reshape(len(array), -1).T
-        columns |= (
-            {name: array} if array.ndim == 1 else {f"{name}[{i}]": part for i, part in enumerate(parts)}
-        )
+        columns |= {name + f"[{i}]" * (array.ndim > 1): part for i, part in enumerate(parts)}
     return columns
 
 
@@ -78,23 +73,16 @@ def sample(
         raise CfinvError(f"worlds is a list of interventions: write worlds=[{dict(worlds)}]")
     if not model.is_finite:
         unit_shapes(model)
-    generator = np.random.default_rng(seed)
-    noise = (
-        _selected_noise(model, n, generator)
-        if selected and model.selection
-        else draw_noise(model, n, generator)
-    )
-    states = propagate(model, noise, n)
+    draw = _selected_noise if selected and model.selection else draw_noise
+    states = propagate(model, draw(model, n, np.random.default_rng(seed)), n)
     every_world = [states, *(intervene(model, states, world, n) for world in worlds)]
     distinct = {(name, id(world[name])): world[name] for world in every_world for name in variables}
     # Where values are their own codes, one block holds them all: fresh memory is most of the cost.
     counted = [key for key in distinct if is_counted(model.domains.get(key[0], ()))]
     arrays = dict(zip(counted, np.array([distinct[key] for key in counted], dtype=np.int64), strict=True))
     arrays |= {key: as_values(model, key[0], state) for key, state in distinct.items() if key not in arrays}
-    factual, *counterfactual = (
-        {name: arrays[name, id(world[name])] for name in variables} for world in every_world
-    )
-    return Sample(factual, tuple(counterfactual), tuple(map(dict, worlds)))
+    factual, *others = ({name: arrays[name, id(world[name])] for name in variables} for world in every_world)
+    return Sample(factual, tuple(others), tuple(map(dict, worlds)))
 
 
 def unit_shapes(model: CausalModel) -> dict[str, tuple[int, ...]]:

@@ -13,7 +13,7 @@ from cfinv.report.views import ReportTable, View, show
 from scm.core.values import as_array, at
 from scm.io.display import numeric_frame
 from scm.model import SCM
-from scm.montecarlo.propagation import States, as_state, as_values, intervene, propagate
+from scm.montecarlo.propagation import States, as_state, as_values, intervene, propagate, site_values
 from scm.montecarlo.sampling import draw_noise, scalar_columns
 
 if TYPE_CHECKING:
@@ -158,7 +158,7 @@ def _abduce(
     import torch
 
     from scm.montecarlo.inversion import continuous_parts
-    from scm.montecarlo.pyro_program import site_values, state_of
+    from scm.montecarlo.pyro_program import state_of
 
     inverses = continuous_parts(model).inverses
     prior = propagate(model, draw_noise(model, draws, np.random.default_rng(seed)), draws)

@@ -25,12 +25,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _WARM_UP = 80
-_NUTS_SETTINGS = {
-    "step_size": 0.01,
-    "adapt_mass_matrix": False,
-    "max_tree_depth": 8,
-    "target_accept_prob": 0.7,
-}
 _TOTAL_SPREAD = 0.1
 _MOST_R_HAT = 1.1
 _FEWEST_EFFECTIVE_DRAWS = 50
@@ -230,7 +224,8 @@ def learn(
     start = {"x": torch.from_numpy(np.concatenate([np.full(size, 1 / size) for size in sizes.values()]))}
     with torch.random.fork_rng(devices=[]), progress(None, "Sampling the posterior", _WARM_UP + draws) as bar:
         torch.manual_seed(seed)
-        kernel = NUTS(potential_fn=potential, **_NUTS_SETTINGS)
+        limits = {"max_tree_depth": 8, "target_accept_prob": 0.7}
+        kernel = NUTS(potential_fn=potential, step_size=0.01, adapt_mass_matrix=False, **limits)
         chain = MCMC(kernel, draws, _WARM_UP, start, hook_fn=lambda *_: bar.update(), disable_progbar=True)
         chain.run()
     found = {name: law / law.sum(-1, keepdim=True) for name, law in masses(chain.get_samples()["x"]).items()}

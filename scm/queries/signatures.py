@@ -13,7 +13,6 @@ from cfinv.report.views import ReportTable, View
 from scm.core.graphs import node_set, parse_edges, selected_nodes
 from scm.examples.catalogue import ModelSource, file_or_example
 from scm.io.display import numeric_frame
-from scm.io.drawing import plot_graph
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -70,6 +69,8 @@ class Signatures(Result):
         return numeric_frame(rows, columns=["given", "minimal"])
 
     def plot(self) -> "Figure":
+        from scm.io.drawing import plot_graph
+
         return plot_graph(self.graph)
 
 

@@ -42,9 +42,7 @@ class Family:
         self.training: Mixture = [in_training.get(cell, 0) for cell in self.cells]
         conditionals = [law.probabilities("y") for law in self.laws.values()]
         #: One row for each label: P(y | cell) for each cell, then P(y).
-        self.constraints = [
-            [*(law.get(y, 0) for law in conditionals), share] for y, share in self.labels.items()
-        ]
+        self.constraints = [[*(law.get(y, 0) for law in conditionals), p] for y, p in self.labels.items()]
 
     @cached_property
     def joints(self) -> list[dict[Any, Any]]:
@@ -87,12 +85,9 @@ class Family:
 
     def farthest(self, direction: Mixture) -> Mixture:
         """The last domain along ``direction`` from the training one."""
-        step = min(
-            Fraction(share) / -change
-            for share, change in zip(self.training, direction, strict=True)
-            if change < 0
-        )
-        return [share + step * change for share, change in zip(self.training, direction, strict=True)]
+        moves = list(zip(self.training, direction, strict=True))
+        step = min(Fraction(share) / -change for share, change in moves if change < 0)
+        return [share + step * change for share, change in moves]
 
     @cached_property
     def is_single_point(self) -> bool:
@@ -112,9 +107,9 @@ class Family:
             return None if rows or reached is None else (math.inf, reached[1])
         if self.kind == "selection" and not rows:
             return self._worst_selection(costs)
-        from scm.exact.lp import Optimum, minimise
+        from scm.exact.lp import Optimum, independent_rows, minimise
 
-        rows = [*self.constraints, *_independent_rows(rows)]
+        rows = [*self.constraints, *map(list, independent_rows(rows))]
         solution = minimise([-cost for cost in costs], [row[:-1] for row in rows], [row[-1] for row in rows])
         return (-solution.value, list(solution.primal)) if isinstance(solution, Optimum) else None
 
@@ -132,16 +127,6 @@ def dot(first: Iterable[Any], second: Iterable[Any]) -> Any:
     return sum(a * b for a, b in zip(first, second, strict=True) if a and b)
 
 
-def _independent_rows(rows: list[list[Any]]) -> list[list[Fraction]]:
-    """A basis of many rational rows. FLINT is far faster than ``row_reduce``, which takes symbols too."""
-    from flint import fmpq, fmpq_mat
-
-    reduced, rank = fmpq_mat(
-        [[fmpq(entry.numerator, entry.denominator) for entry in row] for row in rows]
-    ).rref()
-    return [[Fraction(int(entry.p), int(entry.q)) for entry in row] for row in reduced.tolist()[:rank]]
-
-
 def row_reduce(rows: Iterable[Sequence[Any]], columns: Iterable[int]) -> dict[int, list[Any]]:
     """Exact Gauss-Jordan elimination, trying ``columns`` in order: the reduced row of each pivot column."""
     waiting = [list(row) for row in rows]
@@ -154,8 +139,6 @@ def row_reduce(rows: Iterable[Sequence[Any]], columns: Iterable[int]) -> dict[in
         pivot = [ratio(entry, found[column]) if entry else 0 for entry in found]
         for row in (*waiting, *pivots.values()):
             if factor := row[column]:
-                row[:] = [
-                    entry - factor * part if part else entry for entry, part in zip(row, pivot, strict=True)
-                ]
+                row[:] = [old - factor * by if by else old for old, by in zip(row, pivot, strict=True)]
         pivots[column] = pivot
     return pivots

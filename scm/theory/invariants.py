@@ -31,9 +31,8 @@ def components(model: SCM, levels: Sequence[Value]) -> list[list[Input]]:
                 large += small
                 classes.update(dict.fromkeys(small, large))
     distinct = {id(members): members for members in classes.values()}.values()
-    return sorted(
-        (sorted(members, key=_sort_key) for members in distinct), key=lambda members: _sort_key(members[0])
-    )
+    ordered = (sorted(members, key=_sort_key) for members in distinct)
+    return sorted(ordered, key=lambda members: _sort_key(members[0]))
 
 
 def _sort_key(x: Input) -> list[tuple[bool, Value]]:

@@ -17,6 +17,8 @@ from scm.theory.families import dot
 from scm.theory.laws import Law
 
 _DIGITS = 50
+#: For each label, the vector whose conditional mean is the best prediction.
+Targets = dict[Value, tuple[Any, ...]]
 
 
 class SquaredError:
@@ -28,9 +30,7 @@ class SquaredError:
 
     def __init__(self, labels: Sequence[Value]) -> None:
         named = any(isinstance(label, str) for label in labels)
-        self.targets: dict[Value, tuple[Any, ...]] = {
-            y: (code if named else y,) for code, y in enumerate(labels)
-        }
+        self.targets: Targets = {y: (code if named else y,) for code, y in enumerate(labels)}
 
     def __call__(self, y: Value, vector: Sequence[Any]) -> Any:
         return (self.targets[y][0] - vector[0]) ** 2
@@ -58,9 +58,7 @@ class CrossEntropy:
     tolerance = Fraction(1, 10**40)
 
     def __init__(self, labels: Sequence[Value]) -> None:
-        self.targets: dict[Value, tuple[Any, ...]] = {
-            y: tuple(int(y == other) for other in labels) for y in labels
-        }
+        self.targets: Targets = {y: tuple(int(y == other) for other in labels) for y in labels}
 
     def __call__(self, y: Value, vector: Sequence[Any]) -> Any:
         return _surprise(vector[self.targets[y].index(1)])

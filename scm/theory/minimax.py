@@ -89,9 +89,8 @@ def minimax(family: Family, loss: Loss, invariant: Rule, saddle: Mixture | None)
         with np.errstate(divide="raise", invalid="raise", over="raise"):
             shares, vectors = _least_favourable(family, loss, inputs)
     except (FloatingPointError, np.linalg.LinAlgError):  # beyond floats; training still gives true bounds
-        return Minimax(
-            loss.reported(bayes(domain, rule)[1]), loss.reported(upper), rule, family.domain(domain)
-        )
+        lower = bayes(domain, rule)[1]
+        return Minimax(loss.reported(lower), loss.reported(upper), rule, family.domain(domain))
     for denominator in _DENOMINATORS:  # simple fractions first: they often close the gap exactly
         predictions = _rounded_predictions(loss, vectors, denominator)
         candidates = [invariant | dict(zip(inputs, predictions, strict=True))]
@@ -126,13 +125,9 @@ def _rounded(number: float, denominator: int) -> Fraction:
 def _rounded_mixture(family: Family, shares: np.ndarray, denominator: int) -> Mixture | None:
     """Round the small shares, and solve for the large ones so that P(Y) is kept exactly."""
     pivots = row_reduce(family.constraints, np.argsort(-shares).tolist())
-    free = [
-        0 if cell in pivots else _rounded(share, denominator) for cell, share in enumerate(shares.tolist())
-    ]
-    mixture = [
-        pivots[cell][-1] - dot(pivots[cell][:-1], free) if cell in pivots else share
-        for cell, share in enumerate(free)
-    ]
+    free = [0 if cell in pivots else _rounded(q, denominator) for cell, q in enumerate(shares.tolist())]
+    solved = {cell: row[-1] - dot(row[:-1], free) for cell, row in pivots.items()}
+    mixture = [solved.get(cell, share) for cell, share in enumerate(free)]
     return mixture if min(mixture) >= 0 else None
 
 

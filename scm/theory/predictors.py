@@ -100,11 +100,8 @@ class PredictorCheck(Result):
         }
         names = sorted(groups, key=lambda name: (name.count("="), name))
         parts = {m: [groups[name].get(m, 0) for name in names] for m in self.law.marginal("m")}
-        titles = {
-            "xlabel": "Share of the group, in training",
-            "title": "Predictions, one colour each, by group",
-        }
-        return stacked_bars(names, parts, xlim=(0, 1), **titles)
+        xlabel = "Share of the group with each prediction, in training"
+        return stacked_bars(names, parts, xlim=(0, 1), xlabel=xlabel, title="Predictions by group")
 
 
 def check_predictor(model: SCM, predictor: PredictorForm, *, selected: bool = False) -> PredictorCheck:
@@ -138,9 +135,8 @@ def check_predictor(model: SCM, predictor: PredictorForm, *, selected: bool = Fa
             flipped += weight
             if witness is None:
                 levels, pair = (problem.levels[0], problem.levels[other]), (inputs[0], inputs[other])
-                witness = Flip(
-                    unit(joint, problem.model, outcome), levels, pair, (rule[pair[0]], rule[pair[1]])
-                )
+                noise = unit(joint, problem.model, outcome)
+                witness = Flip(noise, levels, pair, (rule[pair[0]], rule[pair[1]]))
     share, parity, odds = ratio(flipped, sum(entries)), _gap(law), max(map(_gap, law.split("y").values()))
     return PredictorCheck(not flipped, share, witness, not parity, parity, not odds, odds, law, problem)
 

@@ -10,7 +10,7 @@ from cfinv.errors import CfinvError, located, unknown
 from cfinv.report.views import show
 from scm.core.equations import Function, as_equation
 from scm.core.noise import is_symbolic
-from scm.core.values import Value, Variable, assignment, in_order, literal
+from scm.core.values import Value, Variable, assignment, in_order
 from scm.exact.arithmetic import weights
 from scm.exact.plans import Plan, plan
 from scm.exact.queries import impossible
@@ -44,9 +44,8 @@ class Problem:
         self.roles = roles = model.required_roles()
         for name in roles.names:
             model.values(name)
-        self.family_kind = family or (
-            "confounding" if roles.confounder and not model.selection else "selection"
-        )
+        default = "confounding" if roles.confounder and not model.selection else "selection"
+        self.family_kind = family or default
         if self.family_kind not in FAMILIES:
             raise unknown("family", family, FAMILIES)
         if self.family_kind == "confounding" and roles.confounder is None:
@@ -103,9 +102,8 @@ class Problem:
         """The law after selection."""
         if not self.keep_weights:
             return self.population
-        law = Law(
-            (unit, weight * self.keep_weights[unit.y, unit.z]) for unit, weight in self.population.weights
-        )
+        keep = self.keep_weights
+        law = Law((unit, weight * keep[unit.y, unit.z]) for unit, weight in self.population.weights)
         if not law.weights:
             raise impossible(self.model, None, selected=True)
         return law
@@ -178,10 +176,7 @@ class Problem:
         if isinstance(equation, Function):
             return {x: equation.on_tensors(values) for x, values in inputs.items()}
         table = equation.mechanism(self.model.values)
-        codes = {
-            x: {name: self.model.code(name, value) for name, value in values.items()}
-            for x, values in inputs.items()
-        }
+        codes = {x: {name: self.model.code(name, row[name]) for name in row} for x, row in inputs.items()}
         return {x: table.values[table.lookup(codes[x])] for x in inputs}
 
     def risk(self, predictor: PredictorForm, domain: Mapping[Any, Any] | None = None) -> Any:
@@ -218,25 +213,20 @@ class Problem:
         Returns:
             Text such as "W=1, Y=0".
         """
-        names = {"y": self.roles.y, "z": self.roles.z, "u": self.roles.confounder}
-        parts = []
-        for field, value in zip(fields, (values,) if len(fields) == 1 else values, strict=True):
+        names = {"x": self.roles.x, "y": [self.roles.y], "z": [self.roles.z], "u": [self.roles.confounder]}
+
+        def spelt(field: str, value: Any) -> str:
             if field == "m":
-                parts.append(self._component_name(value))
-            else:
-                parts.append(
-                    assignment(self.roles.x, value) if field == "x" else f"{names[field]}={literal(value)}"
-                )
-        return ", ".join(parts)
+                return self._component_name(value)
+            return assignment(names[field], value if field == "x" else [value])
+
+        return ", ".join(map(spelt, fields, (values,) if len(fields) == 1 else values))
 
     @cached_property
     def _naming_inputs(self) -> list[int]:
         """The input variables that no change of Z moves, if they tell the components apart."""
-        steady = [
-            index
-            for index in range(len(self.roles.x))
-            if all(x[index] == members[0][index] for members in self.components for x in members)
-        ]
+        pairs = [(x, members[0]) for members in self.components for x in members]
+        steady = [i for i in range(len(self.roles.x)) if all(x[i] == first[i] for x, first in pairs)]
         distinct = {tuple(members[0][index] for index in steady) for members in self.components}
         return steady if len(distinct) == len(self.components) else []
 
@@ -252,9 +242,7 @@ class Problem:
 
     def describe_domain(self, mixture: Mixture) -> str:
         shares = self.family.domain(mixture).items()
-        return ", ".join(
-            f"Q({self.describe(self.family.fields, cell)}) = {show(share)}" for cell, share in shares
-        )
+        return ", ".join(f"Q({self.describe(self.family.fields, cell)}) = {show(q)}" for cell, q in shares)
 
 
 def _prediction(raw: Any) -> Any:

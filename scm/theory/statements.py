@@ -90,9 +90,8 @@ class Statement:
             if name not in own:
                 raise unknown(f"hypothesis of {self.name}", name, own)
         kept = [hypothesis for hypothesis in self.hypotheses if hypothesis.name not in names]
-        return (
-            Statement(f"{self.name} without {' and '.join(names)}", kept, self.conclusion) if names else self
-        )
+        title = f"{self.name} without {' and '.join(names)}"
+        return Statement(title, kept, self.conclusion) if names else self
 
     def unmet_in_graph(self, shape: Shape) -> Witness | None:
         # The first hypothesis that the graph alone does not imply, which serves any model, finite or not.

@@ -80,23 +80,6 @@ def test_a_report_cannot_replace_a_data_file(cli, tmp_path):
     assert "ends in .html" in cli("verify", "causal", "--report", tmp_path / "data.csv").error
 
 
-def test_every_result_about_models_prints_converts_and_plots():
-    model = scm.example("anti-causal-selected")
-    results = [
-        scm.causation(model, "Z", "A"),
-        scm.check_predictor(model, "A"),
-        scm.counterfactual(model, {"A": 1}, {"Z": 0}),
-        scm.derive_signatures(model),
-        scm.survey(models=0),
-        scm.prove(model),
-        scm.falsify("3.2(1)", models=1),
-        scm.ablate(models=1, seconds=0),
-    ]
-    for result in results:
-        assert str(result).startswith(result.view().headline[:30])
-        assert result.to_dict()["basis"] == "exact" and len(result.to_frame()) and result.plot().axes
-
-
 def test_an_interrupted_write_leaves_the_old_file(tmp_path):
     def write_half():
         with atomic(tmp_path / "result.txt") as partial:

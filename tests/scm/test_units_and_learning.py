@@ -81,6 +81,9 @@ def test_the_posterior_matches_the_conjugate_one():
     posterior = scm.learn(model, {"Y": [0, 1], "n": [30, 10]}, count="n", draws=400)
     assert posterior.converged
     draws, exact = posterior.draws["U"][:, 1], stats.beta(31, 11)
+    row = posterior.to_frame().set_index("quantity").loc["P(U=1)"]
+    assert list(row) == pytest.approx([exact.mean(), *exact.interval(0.95), 40], abs=0.04)
+    assert list(posterior.plot().axes[0].lines[2].get_xdata()) == [row["lower"], row["upper"]]
     assert draws.mean() == pytest.approx(exact.mean(), abs=0.02) and draws.std() == pytest.approx(
         exact.std(), rel=0.25
     )

@@ -38,6 +38,12 @@ class Candidate:
     def but(self, **changes: Any) -> "Candidate":
         return dataclasses.replace(self, **changes)
 
+    def with_table(self, name: str, parents: tuple[str, ...], table: np.ndarray) -> "Candidate":
+        return self.but(tables={**self.tables, name: CandidateTable(parents, table)})
+
+    def with_law(self, name: str, law: Iterable[Fraction]) -> "Candidate":
+        return self.but(noise={**self.noise, name: tuple(law)})
+
     def model(self) -> SCM:
         selection = None if self.selection is None else self.selection.tolist()
         return SCM(
@@ -49,12 +55,10 @@ class Candidate:
     def keeping(self, name: str, values: Iterable[int]) -> "Candidate":
         """The candidate in which value k of ``name`` acts downstream as ``values[k]`` did."""
         kept = list(values)
-        tables = {
-            child: CandidateTable(parents, table.take(kept, parents.index(name)))
-            if name in parents
-            else CandidateTable(parents, table)
-            for child, (parents, table) in self.tables.items()
-        }
+        tables = dict(self.tables)
+        for child, (parents, table) in self.tables.items():
+            if name in parents:
+                tables[child] = CandidateTable(parents, table.take(kept, parents.index(name)))
         selection = self.selection
         if selection is not None and name in ("Y", "Z"):
             selection = selection.take(kept, int(name == "Z"))
@@ -69,14 +73,9 @@ class Candidate:
         def renamed(names: Iterable[str]) -> tuple[str, ...]:
             return tuple("W" if name == old else name for name in names)
 
-        return self.but(
-            noise=dict(zip(renamed(self.noise), self.noise.values(), strict=True)),
-            tables={
-                name: CandidateTable(renamed(parents), table)
-                for name, (parents, table) in self.tables.items()
-            },
-            x=renamed(self.x),
-        )
+        noise = dict(zip(renamed(self.noise), self.noise.values(), strict=True))
+        tables = {name: rows._replace(parents=renamed(rows.parents)) for name, rows in self.tables.items()}
+        return self.but(noise=noise, tables=tables, x=renamed(self.x))
 
     def tidy(self) -> "Candidate":
         """The same model without unused values, idle edges, constant inputs or unused variables."""
@@ -87,17 +86,12 @@ class Candidate:
                 if (table == table.take([0], axis)).all():
                     parents, table = parents[:axis] + parents[axis + 1 :], np.asarray(table.take(0, axis))
             values, codes = np.unique(table, return_inverse=True)
-            candidate = candidate.but(
-                tables={**candidate.tables, name: CandidateTable(parents, codes.reshape(table.shape))}
-            )
-            candidate = candidate.keeping(name, values)
+            candidate = candidate.with_table(name, parents, codes.reshape(table.shape)).keeping(name, values)
         x = tuple(name for name in candidate.x if candidate.size(name) > 1) or candidate.x[:1]
         needed = {*x, "Y", "Z", candidate.confounder}
         for name in reversed(list(candidate.tables)):
             if name in needed:
                 needed.update(candidate.tables[name].parents)
-        return candidate.but(
-            noise={name: law for name, law in candidate.noise.items() if name in needed},
-            tables={name: rows for name, rows in candidate.tables.items() if name in needed},
-            x=x,
-        )
+        noise = {name: law for name, law in candidate.noise.items() if name in needed}
+        tables = {name: rows for name, rows in candidate.tables.items() if name in needed}
+        return candidate.but(noise=noise, tables=tables, x=x)

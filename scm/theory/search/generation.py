@@ -49,9 +49,9 @@ class GeneratorSettings:
         if self.family == "confounding" and self.confounded is False:
             raise CfinvError("the confounding family needs a confounded model")
 
-    def with_family(self, family: str) -> "GeneratorSettings":
+    def with_family(self, family: str | None) -> "GeneratorSettings":
         confounded = True if family == "confounding" else self.confounded
-        return dataclasses.replace(self, family=family, confounded=confounded)
+        return dataclasses.replace(self, family=family or self.family, confounded=confounded)
 
 
 def designs_for(statement: Statement) -> list[GeneratorSettings]:
@@ -60,9 +60,7 @@ def designs_for(statement: Statement) -> list[GeneratorSettings]:
     for choices in itertools.product(*(hypothesis.designs for hypothesis in statement.hypotheses)):
         settings = {key: value for choice in choices for key, value in choice.items()}
         family = settings.pop("family", None)
-        designs.append(
-            GeneratorSettings(**settings).with_family(family) if family else GeneratorSettings(**settings)
-        )
+        designs.append(GeneratorSettings(**settings).with_family(family))
     return designs
 
 
@@ -203,9 +201,8 @@ class _RandomModel:
         """Y = g(causes, noise) + h(U), or a coin decides which of the two gives the label."""
         sources = [*causes, self.add_noise("NY", 2)]
         size = self.pick(2, 2, 3)
-        from_input, from_confounder = np.broadcast_arrays(
-            self.function("Y", sources, size)[..., None], self.function("Y", ["U"], size)
-        )
+        effects = self.function("Y", sources, size)[..., None], self.function("Y", ["U"], size)
+        from_input, from_confounder = np.broadcast_arrays(*effects)
         if self.choose(2):
             self.add_table("Y", [*sources, "U"], from_input + from_confounder)
         else:
@@ -219,10 +216,7 @@ class _RandomModel:
         while waiting:
             name = waiting.pop(self.choose(len(waiting)))
             parents = [parent for parent in placed if self.choose(2)]
-            common = (
-                self.z_causes if name == "Z" else self.common if name == "Y" or self.choose(4) == 3 else []
-            )
-            placed.append(
-                self.variable(name, [*parents, *common], full=self.design.positive and name in "YZ")
-            )
+            confounded = name in "YZ" or self.choose(4) == 3
+            parents += self.z_causes if name == "Z" else self.common if confounded else []
+            placed.append(self.variable(name, parents, full=self.design.positive and name in "YZ"))
         return list(parts)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from scm.theory.search.candidates import Candidate, CandidateTable
+from scm.theory.search.candidates import Candidate
 
 _SIMPLE_WEIGHTS = (1, 2, 3)
 _SIMPLE_CHANCES = (Fraction(1), Fraction(0), Fraction(1, 2))
@@ -16,18 +16,14 @@ _SIMPLE_CHANCES = (Fraction(1), Fraction(0), Fraction(1, 2))
 def complexity(candidate: Candidate) -> tuple[Any, ...]:
     """Smaller is simpler. The last entry prefers tables that read as plain formulas."""
     names = [*candidate.noise, *candidate.tables]
-    chances = [
-        *itertools.chain(*candidate.noise.values()),
-        *(() if candidate.selection is None else candidate.selection.flat),
-    ]
+    tables, selection = candidate.tables.values(), candidate.selection
+    chances = itertools.chain(*candidate.noise.values(), () if selection is None else selection.flat)
     return (
-        len(names) + (candidate.selection is not None),
+        len(names) + (selection is not None),
         sum(map(candidate.size, names)),
-        sum(len(rows.parents) for rows in candidate.tables.values())
-        + (candidate.confounder is not None)
-        + len(candidate.x),
+        sum(len(rows.parents) for rows in tables) + (candidate.confounder is not None) + len(candidate.x),
         sum(chance.denominator for chance in chances),
-        [rows.table.ravel().tolist() for rows in candidate.tables.values()],
+        [rows.table.ravel().tolist() for rows in tables],
     )
 
 
@@ -50,16 +46,10 @@ def _edits(candidate: Candidate) -> Iterator[Candidate]:
         yield candidate.but(selection=None)
     if candidate.confounder:
         yield candidate.but(confounder=None, family="selection")
-    if len(candidate.x) > 1:
-        yield from (
-            candidate.but(x=tuple(other for other in candidate.x if other != name)) for name in candidate.x
-        )
+    for name in candidate.x if len(candidate.x) > 1 else ():
+        yield candidate.but(x=tuple(other for other in candidate.x if other != name))
     for edit in (_fewer_causes, _fewer_values, _simpler_chances, _simpler_tables):
         yield from edit(candidate)
-
-
-def _with_table(candidate: Candidate, name: str, parents: tuple[str, ...], table: np.ndarray) -> Candidate:
-    return candidate.but(tables={**candidate.tables, name: CandidateTable(parents, table)})
 
 
 def _simple_laws(size: int) -> Iterator[tuple[Fraction, ...]]:
@@ -71,31 +61,29 @@ def _fewer_causes(candidate: Candidate) -> Iterator[Candidate]:
     for name, (parents, table) in candidate.tables.items():
         others = {other: rows for other, rows in candidate.tables.items() if other != name}
         for law in itertools.islice(_simple_laws(candidate.size(name)), 3):
-            yield candidate.but(noise={**candidate.noise, name: law}, tables=others)
+            yield candidate.with_law(name, law).but(tables=others)
         for axis in range(len(parents)):
             rest = parents[:axis] + parents[axis + 1 :]
             for value in range(table.shape[axis]):
-                yield _with_table(candidate, name, rest, np.asarray(table.take(value, axis)))
+                yield candidate.with_table(name, rest, np.asarray(table.take(value, axis)))
             copy = np.arange(table.shape[axis])
-            yield _with_table(candidate, name, parents[axis : axis + 1], copy.clip(max=table.max()))
+            yield candidate.with_table(name, parents[axis : axis + 1], copy.clip(max=table.max()))
 
 
 def _fewer_values(candidate: Candidate) -> Iterator[Candidate]:
     for name, law in candidate.noise.items():
         for dropped in range(len(law)) if len(law) > 1 else ():
             kept = [value for value in range(len(law)) if value != dropped]
-            smaller = tuple(law[value] / (1 - law[dropped]) for value in kept)
-            yield candidate.but(noise={**candidate.noise, name: smaller}).keeping(name, kept)
+            smaller = (law[value] / (1 - law[dropped]) for value in kept)
+            yield candidate.with_law(name, smaller).keeping(name, kept)
     for name, (parents, table) in candidate.tables.items():
         for old, new in itertools.permutations(range(candidate.size(name)), 2):
-            yield _with_table(candidate, name, parents, np.where(table == old, new, table))
+            yield candidate.with_table(name, parents, np.where(table == old, new, table))
 
 
 def _simpler_chances(candidate: Candidate) -> Iterator[Candidate]:
     for name, law in candidate.noise.items():
-        yield from (
-            candidate.but(noise={**candidate.noise, name: simple}) for simple in _simple_laws(len(law))
-        )
+        yield from (candidate.with_law(name, simple) for simple in _simple_laws(len(law)))
     if candidate.selection is not None:
         for cell, chance in itertools.product(np.ndindex(candidate.selection.shape), _SIMPLE_CHANCES):
             selection = candidate.selection.copy()
@@ -109,17 +97,14 @@ def _simpler_tables(candidate: Candidate) -> Iterator[Candidate]:
             order = np.arange(candidate.size(name))
             order[[first, second]] = second, first
             if name in candidate.noise:
-                swapped = candidate.but(
-                    noise={**candidate.noise, name: tuple(candidate.noise[name][value] for value in order)}
-                )
+                swapped = candidate.with_law(name, (candidate.noise[name][value] for value in order))
             else:
-                swapped = _with_table(
-                    candidate, name, candidate.tables[name].parents, order[candidate.tables[name].table]
-                )
+                parents, table = candidate.tables[name]
+                swapped = candidate.with_table(name, parents, order[table])
             yield swapped.keeping(name, order)
     for name, (parents, table) in candidate.tables.items():
         for row in np.ndindex(table.shape):
             for value in set(range(candidate.size(name))) - {table[row]}:
                 edited = table.copy()
                 edited[row] = value
-                yield _with_table(candidate, name, parents, edited)
+                yield candidate.with_table(name, parents, edited)

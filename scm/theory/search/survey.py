@@ -141,7 +141,7 @@ def survey(
         choose = random.Random(seed).randrange
         for index in progress(range(models), "Checking random models"):
             design = design_for(statements[index % len(statements)], choose)
-            candidate = random_candidate(design.with_family(family) if family else design, choose)
+            candidate = random_candidate(design.with_family(family), choose)
             yield f"random model {index + 1}", Problem(candidate.model(), family=candidate.family, loss=loss)
 
     counts: dict[str, Counter[Verdict]] = {statement.name: Counter() for statement in statements}

@@ -64,10 +64,8 @@ class _GeneralModel:
         for index, row in enumerate(rows):
             given = assignment(parents, row).replace(" ", "")
             source = f"N{name}{index}"
-            self.add_noise(
-                source,
-                law(dict(zip(parents, row, strict=True))) if law else _free_law(name, self.values, given),
-            )
+            setting = dict(zip(parents, row, strict=True))
+            self.add_noise(source, law(setting) if law else _free_law(name, self.values, given))
             here = " and ".join(f"{parent} == {value}" for parent, value in zip(parents, row, strict=True))
             link = name if index == len(rows) - 1 else f"{name}{index}"
             self.equations[link] = f"{source} if {here} else {name}{index - 1}" if index else source
@@ -112,9 +110,8 @@ def general_model(design: GeneratorSettings, values: int, loss: str) -> tuple[SC
             builder.description.append("B = Z")
         else:
             builder.add("B", ["Z"])
-        builder.add(
-            "Y", ["W", *["B"] * reaches, *common], _additive_law(values, loss) if design.additive else None
-        )
+        law = _additive_law(values, loss) if design.additive else None
+        builder.add("Y", ["W", *["B"] * reaches, *common], law)
         builder.description[-1] += " additive" * design.additive
     selection = None if design.selected is False else _free_selection(range(values), range(values))
     builder.description += ["s(Y, Z)"] if selection else []

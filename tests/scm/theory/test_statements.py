@@ -3,13 +3,14 @@ from fractions import Fraction as F
 import networkx as nx
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, find, given, settings
 from hypothesis import strategies as st
 
 import scm
 from cfinv import CfinvError
 from scm import strategies
 from scm.theory.statements import forms
+from scm.theory.veitch2021.theorems import SIGNATURE_THEOREMS
 from tests.reference import BruteForce, Theory, independent, marginal
 
 LOSSES = st.sampled_from(["squared", "cross-entropy"])
@@ -20,10 +21,37 @@ ANYTHING = scm.Statement("anything", [], "transfers")
 @pytest.mark.parametrize("statement", forms(scm.THEOREMS.values()), ids=lambda statement: statement.name)
 @settings(max_examples=40)
 @given(data=st.data(), loss=LOSSES)
-def test_strategies_meet_the_hypotheses_and_repaired_statements_hold(statement, data, loss):
-    verdict = statement.judge(data.draw(strategies.problems(statement, loss=loss))).verdict
-    assert verdict != "not-applicable"
-    assert verdict != "refuted" or statement.name.endswith("as printed")
+def test_strategies_meet_the_hypotheses_and_verdicts_match_brute_force(statement, data, loss):
+    problem = data.draw(strategies.problems(statement, loss=loss))
+    truth = Theory(problem.model, problem.family_kind, loss)
+    if statement.conclusion.name == "minimax":
+        holds = float(truth.worst_case_risk()) == pytest.approx(truth.minimax_value(), abs=1e-5)
+    else:
+        holds = getattr(truth, statement.conclusion.name.replace("-", "_"))()
+    assert statement.judge(problem).verdict in (("verified", "trivial") if holds else ("refuted",))
+    assert holds or statement.name not in scm.THEOREMS
+
+
+@pytest.mark.parametrize("name", ["3.2(3)", "4.2(2)", "4.2(3)", "4.4"])
+def test_strategies_reach_a_counterexample_to_each_printed_statement(name):
+    printed = scm.THEOREMS[name].as_printed()
+    search = settings(max_examples=2000, phases=[Phase.generate])
+    problem = find(
+        strategies.problems(printed), lambda p: printed.judge(p).verdict == "refuted", settings=search
+    )
+    assert not getattr(
+        Theory(problem.model, problem.family_kind), printed.conclusion.name.replace("-", "_")
+    )()
+
+
+@settings(max_examples=150)
+@given(strategies.models())
+def test_what_the_graph_implies_holds_exactly(model):
+    problem = scm.Problem(model)
+    for structure, theorem in SIGNATURE_THEOREMS.items():
+        if theorem.unmet_in_graph(problem.shape) is None:
+            assert theorem.judge(problem).verdict == "verified"
+            assert getattr(Theory(model, "selection"), f"{structure.signature}_signature")()
 
 
 @settings(max_examples=200)
