@@ -13,6 +13,7 @@ test: lint
 lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/python scripts/check_docstrings.py
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 
@@ -28,7 +29,7 @@ docs: .venv/dev
 XLA_ENV ?= .venv-xla
 test-xla:
 	$(PYTHON) -m venv $(XLA_ENV)
-	$(XLA_ENV)/bin/python -m pip install --quiet torch==2.9.0 torch_xla==2.9.0 pytest --editable '.[text]'
+	$(XLA_ENV)/bin/python -m pip install --quiet torch==2.9.0 torch_xla==2.9.0 pytest hypothesis --editable '.[text]'
 	PJRT_DEVICE=CPU $(XLA_ENV)/bin/pytest --quiet tests/textexp/training/test_xla.py
 
 .venv/core: pyproject.toml constraints.txt

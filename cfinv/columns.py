@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from cfinv import numerals
 from cfinv.errors import CfinvError, unknown
-from cfinv.io import numerals
 from cfinv.levels import Levels, fold, read_levels
 
 

@@ -209,7 +209,9 @@ def truths(names: Iterable[object]) -> list[int] | None:
     """0 or 1 for each yes/no answer, or None if they are names. Among T, F and N, the N is no "no"."""
     keys = list(map(key, names))
     letters = set(keys) & {"y", "n", "t", "f"}
-    if len(letters) == 3 or letters in ({"n", "f"}, {"y", "t"}) or not set(keys) <= TRUTHS.keys():
+    if (len(letters) > 1 and letters not in ({"y", "n"}, {"t", "f"}, {"y", "n", "t", "f"})) or not set(
+        keys
+    ) <= TRUTHS.keys():
         return None
     return [TRUTHS[each] for each in keys]
 

@@ -13,9 +13,10 @@ import typer
 from cfinv.errors import ON_COMMAND_LINE, CfinvError
 from cfinv.gates import GateVerdict
 from cfinv.report.views import printable
-from cfinv_cli.output import NotPassed
+from cfinv_cli.output import NotPassed, with_output
 
 _TROUBLE = 4
+_GATED = ("verify", "falsify", "audit", "stress")
 _COMMANDS = {
     "Check a theorem on a causal model": ("verify", "falsify", "signatures"),
     "Was a cause necessary or sufficient?": ("causation", "bounds", "features"),
@@ -27,7 +28,7 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_mar
 for panel, names in _COMMANDS.items():
     for name in names:
         command = getattr(importlib.import_module(f"cfinv_cli.commands.{name}"), name)
-        app.command(name, rich_help_panel=panel)(command)
+        app.command(name, rich_help_panel=panel)(with_output(command, name in _GATED))
 
 
 def _print_version(wanted: bool) -> None:

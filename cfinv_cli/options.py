@@ -1,21 +1,15 @@
 """Options that several commands share."""
 
 from collections.abc import Callable
-from enum import StrEnum
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal
 
 import typer
 
-from cfinv.errors import CfinvError
+import cfinv
+from cfinv.errors import CfinvError, option
 from cfinv.structure import Structure
 
-if TYPE_CHECKING:
-    from cfinv.io.tables import TableFile
-
-T = TypeVar("T")
-
-_OF_THE_OUTPUT = ("as_json", "report", "check")
+_TABLES = {"file": "data", "experimental": "experimental", "observational": "observational"}
 
 
 def flag(text: str, metavar: str | None = None, panel: str | None = None, *names: str, **limits: Any) -> Any:
@@ -23,27 +17,6 @@ def flag(text: str, metavar: str | None = None, panel: str | None = None, *names
     return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel, **limits)
 
 
-def _page(path: Path | None) -> Path | None:
-    """Checked before the work starts, and so that a slip cannot replace a data file with a page."""
-    if path is not None and path.suffix.lower() not in (".html", ".htm"):
-        raise CfinvError(f"--report needs a name that ends in .html, not {path}")
-    return path
-
-
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
-Report = Annotated[
-    Path | None,
-    typer.Option(
-        "--report",
-        metavar="FILE.html",
-        dir_okay=False,
-        callback=_page,
-        help="Also write a self-contained page.",
-    ),
-]
-Check = Annotated[
-    bool, typer.Option("--check", help="Exit with status 1 if the verdict is failed, and 3 if inconclusive.")
-]
 Missing = Annotated[
     list[str] | None,
     flag("A value that means unknown in that column. Repeatable.", "COL=VALUE", "Doubtful values"),
@@ -66,50 +39,33 @@ StructureOption = Annotated[
 ]
 
 
-class Loss(StrEnum):
-    SQUARED = "squared"
-    CROSS_ENTROPY = "cross-entropy"
-
-
-LossOption = Annotated[Loss, typer.Option("--loss", help="The loss that risks and minimisers refer to.")]
-
-
-def given(**options: Any) -> dict[str, Any]:
-    """The options that the user gave."""
-    return {name: value for name, value in options.items() if value is not None}
+Loss = Annotated[Literal["squared", "cross-entropy"], flag("The loss that risks and minimisers refer to.")]
 
 
 def keywords(parameters: dict[str, Any], **lists: Callable[[str], Any]) -> dict[str, Any]:
     """A command's parameters for its Python form: those that were given, with the named ``lists`` split.
 
-    A table's ``file`` becomes ``data``, and carries the options that settle its doubtful values.
+    A table's file carries the options that settle its doubtful values.
     """
-    arguments = given(**{name: value for name, value in parameters.items() if name not in _OF_THE_OUTPUT})
+    arguments = {name: value for name, value in parameters.items() if value is not None}
     for name in lists.keys() & arguments.keys():
         text = arguments[name] if isinstance(arguments[name], str) else ",".join(arguments[name])
-        arguments[name] = split(f"--{name.replace('_', '-')}", text, lists[name])
-    if "file" in arguments:
-        arguments["data"] = table_file(
-            *(arguments.pop(name, None) for name in ("file", "missing", "categorical"))
-        )
+        try:
+            arguments[name] = [lists[name](part.strip()) for part in text.split(",")]
+        except ValueError as error:
+            raise CfinvError(f"{option(name)} {text!r}: {error}") from error
+    missing: dict[str, list[str]] = {}
+    for column, value in (pair("--missing", each, "COL=VALUE") for each in arguments.pop("missing", ())):
+        missing.setdefault(column, []).append(value)
+    categorical = arguments.pop("categorical", ())
+    for name in _TABLES.keys() & arguments.keys():
+        arguments[_TABLES[name]] = cfinv.TableFile(arguments.pop(name), missing, categorical)
     return arguments
 
 
-def table_file(path: Path, missing: list[str] | None, categorical: list[str] | None) -> "TableFile":
-    """A table's file with the options that settle its doubtful values."""
-    from cfinv.io.tables import TableFile
-
-    marks: dict[str, list[str]] = {}
-    for name, equals, value in (each.partition("=") for each in missing or ()):
-        if not equals:
-            raise CfinvError(f"--missing {name!r} is not of the form COL=VALUE")
-        marks.setdefault(name, []).append(value)
-    return TableFile(path, marks, categorical or ())
-
-
-def split(option: str, text: str, convert: Callable[[str], T]) -> list[T]:
-    """The comma-separated values of ``option``."""
-    try:
-        return [convert(part.strip()) for part in text.split(",")]
-    except ValueError as error:
-        raise CfinvError(f"{option} {text!r}: {error}") from error
+def pair(name: str, text: str, form: str) -> tuple[str, str]:
+    """The two sides of an option that is written with "="."""
+    left, equals, right = text.partition("=")
+    if not equals:
+        raise CfinvError(f"{name} {text!r} is not of the form {form}")
+    return left.strip(), right.strip()

@@ -1,43 +1,60 @@
 """How every command ends: print the result, write the report, set the exit status."""
 
+import functools
+import inspect
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import Annotated, Any
 
-from cfinv.gates import Gated, GateVerdict
+from cfinv.errors import CfinvError
 from cfinv.report.results import Result
-from cfinv.structure import Structure
+from cfinv_cli.options import flag
 
-if TYPE_CHECKING:
-    from scm.model import SCM
+_SHARED = {
+    "check": Annotated[
+        bool,
+        flag("Exit with status 1 if the verdict is failed, and 3 if inconclusive.", None, None, "--check"),
+    ],
+    "as_json": Annotated[bool, flag("Print one JSON object and nothing else.", None, None, "--json")],
+    "report": Annotated[Path | None, flag("Also write a self-contained page.", "FILE.html", dir_okay=False)],
+}
 
 
 class NotPassed(Exception):
     """Carries the verdict of an enforced gate out to the entry point."""
 
 
-def emit(
-    result: Result,
-    as_json: bool,
-    report: Path | None,
-    *,
-    graph: "SCM | Structure | None" = None,
-    check: bool = False,
-    failed: bool = False,
-) -> None:
-    """Print ``result``. The report draws ``graph``; ``check`` enforces the result's gate."""
-    try:
-        _print(result, as_json)
-    finally:  # a closed pipe must not cost the report, nor a full disk the printed result
-        if report is not None:
-            from cfinv_cli.report import write_report
+def with_output(command: Callable[..., Any], is_gated: bool) -> Callable[..., None]:
+    """``command``, which returns a result, with the options that say what becomes of it."""
 
-            write_report(report, result, graph)
-    if failed:
-        raise NotPassed(GateVerdict.FAILED)
-    if check and not cast(Gated, result).passed:
-        raise NotPassed(cast(Gated, result).verdict)
+    @functools.wraps(command)
+    def run(as_json: bool, report: Path | None, check: bool = False, **arguments: Any) -> None:
+        if report is not None and report.suffix.lower() not in (".html", ".htm"):  # as a data file's is not
+            raise CfinvError(f"--report needs a name that ends in .html, not {report}")
+        if (result := command(**arguments)) is None:
+            return
+        try:
+            _print(result, as_json)
+        finally:  # a closed pipe must not cost the report, nor a full disk the printed result
+            if report is not None:
+                from cfinv_cli.report import write_report
+
+                write_report(report, result)
+        if check and not result.passed:
+            raise NotPassed(result.verdict)
+
+    shared = {name: kind for name, kind in _SHARED.items() if is_gated or name != "check"}
+    added = [
+        inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=None if name == "report" else False, annotation=kind
+        )
+        for name, kind in shared.items()
+    ]
+    run.__annotations__ = command.__annotations__ | shared
+    run.__signature__ = inspect.Signature([*inspect.signature(command).parameters.values(), *added])  # type: ignore[attr-defined]
+    return run
 
 
 def _print(result: Result, as_json: bool) -> None:

@@ -16,16 +16,16 @@ import scm
 from cfinv.io.files import write_text
 from cfinv.report.results import Result
 from cfinv.report.views import to_html
-from cfinv.structure import Structure
 
 _LIBRARIES = ("cfinv", "numpy", "scipy", "torch")
 
 
-def write_report(path: Path, result: Result, graph: "scm.SCM | Structure | None") -> None:
+def write_report(path: Path, result: Result) -> None:
     """Write the page for ``result``, with the causal graph of a model or of a structure."""
     plt.switch_backend("agg")
     figures = result.figures()
-    if graph is not None:
+    model = getattr(result, "model", None)
+    if graph := model if isinstance(model, scm.SCM) else getattr(result, "structure", None):
         figures.append(scm.plot_graph(graph))
     templates = jinja2.Environment(loader=jinja2.PackageLoader("cfinv_cli", "."), autoescape=True)
     view = result.view()

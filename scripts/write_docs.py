@@ -59,13 +59,13 @@ def reference() -> Iterator[str]:
         "exact numbers are "
         'strings such as `"3/16"` and undefined ones are `null`. Progress goes to standard error. '
         "The exit status is "
-        "0 when done, 1 when a `--check` fails, and 2 for bad input. `cfinv --install-completion` "
-        "sets up the shell."
+        "0 when done, 2 for bad input and 4 for other trouble; with `--check` it is 0 passed, 1 failed and "
+        "3 inconclusive. `cfinv --install-completion` sets up the shell."
     )
     for name, command in typer.main.get_command(app).commands.items():
         yield f"## `cfinv {name}`"
         yield " ".join(command.help.split("\n\n")[0].split())
-        types = typing.get_type_hints(inspect.unwrap(command.callback))
+        types = typing.get_type_hints(inspect.unwrap(command.callback)) | {"check": bool}
         options = [option for option in command.params if option.name not in ("as_json", "report")]
         yield table(
             ["Argument", "Default", "Meaning"],

@@ -10,16 +10,16 @@ from cfinv.errors import CfinvError
 
 # Scripts that are written without spaces show no boundaries, so there each character counts as a word.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
-_LETTER = r"[^\W\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
+LETTER = r"[^\W\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
 # An apostrophe joins a word ("won't", "O'Brien") unless a clitic follows it ("he's", "John's").
-_START = rf"(?<!{_LETTER}['\u2019]?)"
-_END = rf"(?!{_LETTER}|['\u2019](?!(?:s|d|ll|re|ve|m)\b){_LETTER})"
-_SPACED_LETTER = regex.compile(_LETTER)
+WORD_START = rf"(?<!{LETTER}['\u2019]?)"
+WORD_END = rf"(?!{LETTER}|['\u2019](?!(?:s|d|ll|re|ve|m)\b){LETTER})"
+_SPACED_LETTER = regex.compile(LETTER)
 _ARTICLE_BEFORE = regex.compile(r"(?r)(?<![\w-])(an?)( +)\Z", regex.IGNORECASE)
 _VOWEL_SOUND = regex.compile(r"hon[eo]|hour|heir|(?!eu|uk|us[eu]|uni(?![mn])|one\b)[aeiou]", regex.IGNORECASE)
 
 WORD = regex.compile(
-    rf"{_START}{_LETTER}+(?:['\u2019]{_LETTER}+)??{_END}|{_UNSPACED}\p{{M}}*", regex.IGNORECASE
+    rf"{WORD_START}{LETTER}+(?:['\u2019]{LETTER}+)??{WORD_END}|{_UNSPACED}\p{{M}}*", regex.IGNORECASE
 )
 _TERM = regex.compile(rf"{WORD.pattern}|[!?]+", regex.IGNORECASE)
 
@@ -51,8 +51,8 @@ def phrase_pattern(phrases: Iterable[str]) -> regex.Pattern[str]:
         if not phrase:
             raise CfinvError("a word to look for is empty")
         body = r"[ \t\r\n\xa0]+".join(map(regex.escape, phrase.split()))
-        start = _START if is_spaced(phrase[0]) and plain_spelling(phrase) != "n't" else ""
-        end = _END if is_spaced(phrase[-1]) else ""
+        start = WORD_START if is_spaced(phrase[0]) and plain_spelling(phrase) != "n't" else ""
+        end = WORD_END if is_spaced(phrase[-1]) else ""
         options.append(start + regex.sub(r"['\u2019]", "['\u2019]", body) + end)
     if not options:
         raise CfinvError("the list of words to look for is empty")

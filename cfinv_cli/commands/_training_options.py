@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from cfinv_cli.options import flag, split
+from cfinv.report.results import Result
+from cfinv_cli.options import flag
 
 
 def about_data(text: str, *names: str, metavar: str = "COL") -> Any:
@@ -30,13 +31,9 @@ RayAddress = Annotated[str | None, flag('Spread the runs: "local" or a Ray clust
 RayGpus = Annotated[float | None, flag("Each run's share of a GPU on Ray.", "SHARE", "Hardware")]
 RayCpus = Annotated[int | None, flag("Each run's cores on Ray.", "N", "Hardware")]
 
-_LISTS: dict[str, Any] = {"methods": str, "strengths": float, "z_words": str, "gammas": float}
 
+def in_first_process(result: Result) -> Result | None:
+    """Under a launcher, one process prints."""
+    from textexp.training.loop.processes import is_first
 
-def python_arguments(parameters: dict[str, Any], *others: str) -> dict[str, Any]:
-    """A command's parameters for its Python form: those given but ``others``, with their lists split."""
-    return {
-        name: split(f"--{name.replace('_', '-')}", value, _LISTS[name]) if name in _LISTS else value
-        for name, value in parameters.items()
-        if value is not None and name not in ("as_json", "report", *others)
-    }
+    return result if is_first() else None

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from cfinv.errors import CfinvError
+from cfinv.report.results import Result
 from cfinv_cli import options
 from cfinv_cli.options import flag
-from cfinv_cli.output import emit
 
 _GATE, _TEST, _TEXTS = "A gate for CI", "Decisions and the test", "Score texts in place of --prediction"
 _OF_THE_MODEL = ("model", "text", "text_pair", "output", "max_length")
@@ -27,7 +27,6 @@ def audit(
     baseline: Annotated[
         list[str] | None, flag("An earlier model's predictions, to compare with.", "COL")
     ] = None,
-    check: options.Check = False,
     tolerance: Annotated[
         float, flag("Pass an effect size up to this, whatever the p-value.", "MMD2", _GATE)
     ] = 0.0,
@@ -51,9 +50,7 @@ def audit(
     missing: options.Missing = None,
     categorical: options.Categorical = None,
     seed: options.Seed = 0,
-    as_json: options.Json = False,
-    report: options.Report = None,
-) -> None:
+) -> Result:
     """Test whether predictions depend on Z in a way that the causal structure forbids.
 
     Shows accuracy by (y, z) group and the demographic-parity or equalised-odds gap. Passing is necessary for
@@ -71,4 +68,4 @@ def audit(
         arguments["prediction"] = textexp.text_predictor(**of_model, labels=arguments.pop("labels", None))
     import estimators
 
-    emit(estimators.audit(**arguments), as_json, report, graph=structure, check=check)
+    return estimators.audit(**arguments)

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-from cfinv_cli.options import Categorical, Json, Missing, Report, flag, split, table_file
-from cfinv_cli.output import emit
+from cfinv.report.results import Result
+from cfinv_cli import options
+from cfinv_cli.options import flag
 
 _DATA, _LEVELS, _ASSUMED, _ASKED = "Data", "Levels", "Assumptions", "Further questions"
 _EVENT = 'Bound any event: "Y0=0,Y1=3" has effect 0 under cause 0, and 3 under 1.'
@@ -12,14 +13,8 @@ _PAYOFFS = "Bound the mean of complier=100,always=-60,never=0,defier=-140."
 
 
 def _payoff(text: str) -> tuple[str, float]:
-    kind, equals, value = text.partition("=")
-    if not equals:
-        raise ValueError("write complier=100,always=-60,never=0,defier=-140")
-    return kind.strip().lower(), float(value)
-
-
-def _columns(options: list[str] | None) -> list[str]:
-    return [name.strip() for option in options or () for name in option.split(",")]
+    kind, value = options.pair("the payoff", text, "complier=100")
+    return kind.lower(), float(value)
 
 
 def bounds(
@@ -57,35 +52,12 @@ def bounds(
     witnesses: Annotated[
         Path | None, flag("Write a model that attains each bound.", "DIR", file_okay=False)
     ] = None,
-    missing: Missing = None,
-    categorical: Categorical = None,
-    as_json: Json = False,
-    report: Report = None,
-) -> None:
+    missing: options.Missing = None,
+    categorical: options.Categorical = None,
+) -> Result:
     """Bound the probabilities of necessity and sufficiency from a trial, an observational study, or both."""
+    arguments = options.keywords(locals(), covariates=str, adjust=str, by=str, payoffs=_payoff)
+    arguments["payoffs"] = None if payoffs is None else dict(arguments["payoffs"])
     import estimators
 
-    result = estimators.bounds(
-        *(path and table_file(path, missing, categorical) for path in (experimental, observational)),
-        cause=cause,
-        effect=effect,
-        count=count,
-        weight=weight,
-        treated=treated,
-        untreated=untreated,
-        outcome=outcome,
-        monotone=monotone,
-        exogenous=exogenous,
-        instrument=instrument,
-        covariates=_columns(covariates),
-        adjust=_columns(adjust),
-        by=_columns(by),
-        prevalence=prevalence,
-        event=event,
-        given=given,
-        payoffs=None if payoffs is None else dict(split("--payoffs", payoffs, _payoff)),
-        confidence=confidence,
-        limits=limits,
-        witnesses=witnesses,
-    )
-    emit(result, as_json, report)
+    return estimators.bounds(**arguments)

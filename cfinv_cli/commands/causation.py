@@ -4,12 +4,13 @@ from typing import Annotated
 
 import typer
 
-from cfinv_cli.options import Json, Model, Report, flag, split
-from cfinv_cli.output import emit
+from cfinv.report.results import Result
+from cfinv_cli import options
+from cfinv_cli.options import flag
 
 
 def causation(
-    model: Model,
+    model: options.Model,
     cause: Annotated[str, flag("The variable to intervene on.")],
     effect: Annotated[str, flag("The outcome.")],
     cause_values: Annotated[
@@ -22,18 +23,12 @@ def causation(
     selected: Annotated[
         bool, typer.Option("--selected", help="Speak of the units that selection keeps.")
     ] = False,
-    as_json: Json = False,
-    report: Report = None,
-) -> None:
+) -> Result:
     """Exact probabilities of necessity (PN), sufficiency (PS) and both (PNS), from a causal model."""
+    given_here = dict(locals())
     import scm
     from scm.core.values import value_from_text
 
-    causes, effects = (
-        None if text is None else tuple(split(option, text, value_from_text))
-        for option, text in (("--cause-values", cause_values), ("--effect-values", effect_values))
+    return scm.causation(
+        **options.keywords(given_here, cause_values=value_from_text, effect_values=value_from_text)
     )
-    result = scm.causation(
-        model, cause, effect, cause_values=causes, effect_values=effects, given=given, selected=selected
-    )
-    emit(result, as_json, report, graph=result.model)

@@ -1,12 +1,14 @@
+"""The command ``cfinv experiment``."""
+
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from cfinv.report.results import Result
+from cfinv_cli import options
 from cfinv_cli.commands import _training_options as shared
 from cfinv_cli.commands._training_options import about_data, about_training
-from cfinv_cli.options import Json, Report
-from cfinv_cli.output import emit
 
 
 def experiment(
@@ -55,9 +57,7 @@ def experiment(
     ray_address: shared.RayAddress = None,
     ray_gpus: shared.RayGpus = None,
     ray_cpus: shared.RayCpus = None,
-    as_json: Json = False,
-    report: Report = None,
-) -> None:
+) -> Result | None:
     """Run a published text experiment, from raw files to tables and figures.
 
     Veitch et al. (2021):
@@ -72,13 +72,7 @@ def experiment(
     - **joshi-subsampling**: train on the pairs with "!!", or with high word overlap, and test on the others.
     - **joshi-probing**: how easily each is read from the model's vectors, and what INLP and LEACE cost.
     """
-    arguments = shared.python_arguments(locals())
-
+    arguments = options.keywords(locals(), methods=str, strengths=float)
     import textexp
 
-    result = textexp.experiment(**arguments)
-
-    from textexp.training.loop.processes import is_first
-
-    if is_first():  # under a launcher, one process prints
-        emit(result, as_json, report, graph=getattr(result, "structure", None))
+    return shared.in_first_process(textexp.experiment(**arguments))

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from cfinv_cli.options import Check, Json, Loss, LossOption, Report, Seed, flag
-from cfinv_cli.output import emit
+from cfinv.report.results import Result
+from cfinv_cli import options
+from cfinv_cli.options import flag
 
 
 def falsify(
@@ -24,25 +25,13 @@ def falsify(
     out: Annotated[
         Path | None, flag("Write the counterexample to this new file.", "MODEL", dir_okay=False)
     ] = None,
-    loss: LossOption = Loss.SQUARED,
+    loss: options.Loss = "squared",
     models: Annotated[int, flag("The most models to try.", min=1)] = 3000,
     seconds: Annotated[float, flag("The most time to take.", min=0)] = 60.0,
-    seed: Seed = 0,
-    check: Check = False,
-    as_json: Json = False,
-    report: Report = None,
-) -> None:
+    seed: options.Seed = 0,
+) -> Result:
     """Search random models for one that meets a statement's hypotheses and breaks its conclusion."""
+    arguments = options.keywords(locals())
     import scm
 
-    result = scm.falsify(
-        statement,
-        as_printed=as_printed,
-        drop=drop or (),
-        loss=loss.value,
-        models=models,
-        seconds=seconds,
-        seed=seed,
-        out=out,
-    )
-    emit(result, as_json, report, check=check)
+    return scm.falsify(**arguments)

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
+from cfinv.report.results import Result
 from cfinv_cli import options
 from cfinv_cli.commands import _classifier_options as shared
 from cfinv_cli.options import flag
-from cfinv_cli.output import emit
 
 _FEATURE = "A word or phrase, or 'no|never' for either. Repeatable. By default, the words tied to a label."
 
@@ -50,9 +50,7 @@ def features(
     missing: options.Missing = None,
     categorical: options.Categorical = None,
     seed: options.Seed = 0,
-    as_json: options.Json = False,
-    report: options.Report = None,
-) -> None:
+) -> Result:
     """Estimate how necessary (PN) and how sufficient (PS) a word or phrase is for a label.
 
     The labels are the model's own, unless they come from --reference or from given pairs (--y,
@@ -62,4 +60,4 @@ def features(
     arguments = options.keywords(locals(), labels=str, replacements=str)
     import textexp
 
-    emit(textexp.features_table(**arguments), as_json, report)
+    return textexp.features_table(**arguments)

@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
-from cfinv_cli.options import Json, Report, flag, split
-from cfinv_cli.output import emit
+from cfinv.report.results import Result
+from cfinv_cli import options
+from cfinv_cli.options import flag
 
 
 def signatures(
@@ -21,12 +22,9 @@ def signatures(
         str | None, flag("What a signature may condition on, usually the label.", "A,B")
     ] = None,
     selected: Annotated[str | None, flag("What the data were selected on.", "A,B")] = None,
-    as_json: Json = False,
-    report: Report = None,
-) -> None:
+) -> Result:
     """Which independence tests every invariant predictor passes, in any causal graph."""
+    arguments = options.keywords(locals(), invariant=str, observed=str, selected=str)
     import scm
 
-    lists = {"invariant": invariant, "observed": observed, "selected": selected}
-    names = {option: split(f"--{option}", text, str) for option, text in lists.items() if text is not None}
-    emit(scm.derive_signatures(graph, z=z, **names), as_json, report)
+    return scm.derive_signatures(arguments.pop("graph"), **arguments)

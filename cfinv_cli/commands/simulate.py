@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
+from cfinv.report.results import Result
 from cfinv_cli import options
-from cfinv_cli.commands._training_options import python_arguments
 from cfinv_cli.options import flag
-from cfinv_cli.output import emit
 
 _LIST = "A,B,..."
 _METHODS = "From none, marginal, conditional, reweighting, subsampling, group-dro, pairing. Default: all."
@@ -29,21 +28,16 @@ def simulate(
     rule: Annotated[str | None, flag(_RULE, "signature|worst-group|balanced")] = None,
     out: Annotated[Path | None, flag("A run folder. The same command resumes it.", "DIR")] = None,
     seed: options.Seed = 0,
-    as_json: options.Json = False,
-    report: options.Report = None,
-) -> None:
+) -> Result:
     """Train every method on samples of a causal model, and test it in shifted domains and on counterfactuals.
 
     For a finite model, the exact Bayes, invariant and minimax rules stand beside the learned ones.
     """
-    arguments = python_arguments(locals(), "model", "shift", "hidden", "steps")
-
+    arguments = options.keywords(locals(), methods=str, strengths=float, gammas=float, hidden=int)
     import estimators
-    from scm.examples.catalogue import file_or_example
 
-    causal_model, shifts = file_or_example(model), {name: file_or_example(name) for name in shift or ()}
-    network = estimators.Network(
-        [] if hidden.strip() == "0" else options.split("--hidden", hidden, int), steps
+    widths = arguments.pop("hidden")
+    network = estimators.Network([] if widths == [0] else widths, arguments.pop("steps"))
+    return estimators.simulate(
+        network=network, shifts={name: name for name in arguments.pop("shift", ())}, **arguments
     )
-    result = estimators.simulate(causal_model, shifts=shifts, network=network, **arguments)
-    emit(result, as_json, report, graph=causal_model)

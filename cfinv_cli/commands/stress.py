@@ -3,22 +3,14 @@
 from pathlib import Path
 from typing import Annotated
 
-from cfinv.errors import CfinvError
+from cfinv.report.results import Result
 from cfinv_cli import options
 from cfinv_cli.commands import _classifier_options as shared
 from cfinv_cli.options import flag
-from cfinv_cli.output import emit
 
 _NAMES = (
     "names, gender, identity or punctuation (the default is these four), adjectives or markers. Repeatable."
 )
-
-
-def _swap(text: str) -> tuple[str, str]:
-    word, equals, replacement = text.partition("=")
-    if not equals:
-        raise CfinvError(f"--swap {text!r} is not of the form OLD=NEW")
-    return word.strip(), replacement.strip()
 
 
 def stress(
@@ -43,23 +35,20 @@ def stress(
     max_length: shared.MaxLength = None,
     device: shared.Device = None,
     examples: Annotated[int, flag("How many of the worst examples to show.", min=0)] = 5,
-    check: options.Check = False,
     tolerance: Annotated[
         float, flag("The share of flips, or of wrong pairs, that the verdict allows.")
     ] = 0.0,
     missing: options.Missing = None,
     categorical: options.Categorical = None,
     seed: options.Seed = 0,
-    as_json: options.Json = False,
-    report: options.Report = None,
-) -> None:
+) -> Result:
     """Test whether a text classifier's label survives edits that should not matter.
 
     With --y, the opposite test, for a feature that the label needs: pairs of texts that share it and differ
     in their label, of which both must be right.
     """
     arguments = options.keywords(locals(), perturb=str, labels=str)
-    arguments["swap"] = list(map(_swap, swap or ()))
+    arguments["swap"] = [options.pair("--swap", each, "OLD=NEW") for each in swap or ()]
     import textexp
 
-    emit(textexp.stress_table(**arguments), as_json, report, check=check)
+    return textexp.stress_table(**arguments)

@@ -1,19 +1,21 @@
+"""The command ``cfinv train``."""
+
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from cfinv.report.results import Result
+from cfinv_cli import options
 from cfinv_cli.commands import _training_options as shared
 from cfinv_cli.commands._training_options import about_data, about_training
-from cfinv_cli.options import Categorical, Json, Missing, Report, StructureOption, table_file
-from cfinv_cli.output import emit
 
 
 def train(
-    data: Annotated[Path, typer.Argument(metavar="FILE", help="A table with a row for each text.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A table with a row for each text.")],
     text: Annotated[str, about_data("The text.")],
     y: Annotated[str, about_data("The label. Its values become the model's label names.", "--y")],
-    structure: StructureOption,
+    structure: options.StructureOption,
     out: shared.Out,
     z: Annotated[str | None, about_data("What the model must not lean on; it may be empty.", "--z")] = None,
     z_words: Annotated[
@@ -23,8 +25,8 @@ def train(
     counterfactual: Annotated[str | None, about_data("The text with Z changed, to report flips.")] = None,
     counterfactual_pair: Annotated[str | None, about_data("The second text with Z changed.")] = None,
     split: Annotated[str | None, about_data("Holds train, validation or test; by default 70/15/15.")] = None,
-    missing: Missing = None,
-    categorical: Categorical = None,
+    missing: options.Missing = None,
+    categorical: options.Categorical = None,
     model: shared.Model = None,
     preset: shared.Preset = None,
     methods: Annotated[str | None, about_training("By default, the structure's own.", metavar="A,B")] = None,
@@ -42,21 +44,13 @@ def train(
     ray_address: shared.RayAddress = None,
     ray_gpus: shared.RayGpus = None,
     ray_cpus: shared.RayCpus = None,
-    as_json: Json = False,
-    report: Report = None,
-) -> None:
+) -> Result | None:
     """Fine-tune a text classifier that does not lean on Z.
 
     Trains with and without the penalty, chooses a strength on validation data, compares the models on test
     data, and writes the chosen one to DIR/model, where transformers.pipeline loads it.
     """
-    arguments = shared.python_arguments(locals(), "data", "missing", "categorical")
-
+    arguments = options.keywords(locals(), methods=str, strengths=float, z_words=str)
     import textexp
 
-    result = textexp.train(table_file(data, missing, categorical), **arguments)
-
-    from textexp.training.loop.processes import is_first  # loads torch, which bad input need not wait for
-
-    if is_first():
-        emit(result, as_json, report, graph=structure)
+    return shared.in_first_process(textexp.train(**arguments))

@@ -1,17 +1,12 @@
 """The command ``cfinv verify``."""
 
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from cfinv_cli.options import Check, Json, Loss, LossOption, Report, flag
-from cfinv_cli.output import emit
-
-
-class FamilyChoice(StrEnum):
-    SELECTION = "selection"
-    CONFOUNDING = "confounding"
+from cfinv.report.results import Result
+from cfinv_cli import options
+from cfinv_cli.options import flag
 
 
 def verify(
@@ -22,9 +17,10 @@ def verify(
         ),
     ] = None,
     family: Annotated[
-        FamilyChoice | None, flag("How target domains differ. By default it follows from the model.")
+        Literal["selection", "confounding"] | None,
+        flag("How target domains differ. By default it follows from the model."),
     ] = None,
-    loss: LossOption = Loss.SQUARED,
+    loss: options.Loss = "squared",
     conjecture: Annotated[
         list[str] | None, flag("Also check a claim such as 'anti-causal => marginal-signature'.")
     ] = None,
@@ -35,22 +31,9 @@ def verify(
     seconds: Annotated[float | None, flag("With --symbolic: the time budget (120).", min=0)] = None,
     models: Annotated[int | None, flag("With no model: how many random ones (330).", min=0)] = None,
     seed: Annotated[int | None, flag("With no model: their seed (0).", min=0)] = None,
-    check: Check = False,
-    as_json: Json = False,
-    report: Report = None,
-) -> None:
+) -> Result:
     """Which statements of Veitch et al. (2021) hold on a causal model, exactly, and why others fail."""
+    arguments = options.keywords(locals())
     import estimators
 
-    result = estimators.verify(
-        model,
-        family=family and family.value,
-        loss=loss.value,
-        conjectures=conjecture or (),
-        symbolic=symbolic,
-        values=values,
-        seconds=seconds,
-        models=models,
-        seed=seed,
-    )
-    emit(result, as_json, report, graph=getattr(result, "model", None), check=check)
+    return estimators.verify(conjectures=arguments.pop("conjecture", ()), **arguments)

@@ -1,10 +1,11 @@
 """The result of a simulation: a sweep, beside the exact rules and what the theory expects."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from estimators.simulator.theory import INVARIANT_RULE
 from estimators.sweeps.result import Sweep
+from scm.model import SCM
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -15,11 +16,13 @@ class Simulation(Sweep):
     """A domain-shift simulation: a ``Sweep`` whose ``references`` are the exact rules of a finite model.
 
     Attributes:
+        model: The causal model.
         family: How the test domains come about: "selection" or "confounding".
         reachable_gammas: The least and greatest P(Y = Z) of that family.
         test_rows: How many units were drawn, or None where test metrics are exact sums over the model.
     """
 
+    model: SCM = field(repr=False)
     family: str
     reachable_gammas: tuple[float, float]
     test_rows: int | None

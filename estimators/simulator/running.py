@@ -21,7 +21,7 @@ from estimators.sweeps.runs import Strengths
 from estimators.tabular.batches import TrainingSet
 from estimators.tabular.grid import HONOURED, train_runs
 from estimators.tabular.networks import Network
-from scm.examples.catalogue import example
+from scm.examples.catalogue import ModelSource, file_or_example
 from scm.model import SCM
 
 MOST_RUNS = 2_000
@@ -33,14 +33,14 @@ _TEST_ROWS = 40_000
 
 
 def simulate(
-    model: SCM | str = "graded-anti-causal",
+    model: ModelSource = "graded-anti-causal",
     *,
     methods: Sequence[str | Method] = tuple(METHODS),
     strengths: Strengths | None = None,
     seeds: int = 5,
     gammas: Sequence[float] | None = None,
     family: str | None = None,
-    shifts: Mapping[str, SCM] | None = None,
+    shifts: Mapping[str, ModelSource] | None = None,
     rows: int = 10_000,
     network: Network | None = None,
     rule: str | None = None,
@@ -70,7 +70,7 @@ def simulate(
     References:
         Veitch, D'Amour, Yadlowsky and Eisenstein (2021), Counterfactual invariance to spurious correlations.
     """
-    model, network = example(model) if isinstance(model, str) else model, network or Network()
+    model, network = file_or_example(model), network or Network()
     structure, expectation = implied_structure(model)
     planned = SweepPlan.checked(
         resolve(methods),
@@ -99,7 +99,9 @@ def simulate(
     other_shifts = incompatible_shifts(population, [f"{encoding.roles.y}={y}" for y in encoding.labels])
     for name, shifted in (shifts or {}).items():
         with located(f"shift {name}"):
-            populations[f"shift {name}"] = units = encoding.population(shifted, _TEST_ROWS, test_seed)
+            populations[f"shift {name}"] = units = encoding.population(
+                file_or_example(shifted), _TEST_ROWS, test_seed
+            )
         other_shifts[name] = Rows(f"shift {name}", units.y, units.z, weights=units.training)
     exact, edited = population.inputs is not None, (population.counterfactuals != population.x).any((0, 2))
     evaluation = Evaluation(
@@ -121,6 +123,7 @@ def simulate(
         rule=planned.rule,
         references=references,
         training_gamma=line.training_gamma,
+        model=model,
         family=line.family,
         reachable_gammas=(line.lowest, line.highest),
         test_rows=None if exact else _TEST_ROWS,

@@ -114,7 +114,7 @@ def test_a_failed_export_leaves_the_earlier_file(tmp_path):
     assert texts(read_table(tmp_path / "t.parquet"), "c") == ["kept"] and len(list(tmp_path.iterdir())) == 1
 
 
-@pytest.mark.parametrize("letters", ["FNT", "FN", "TY"])
+@pytest.mark.parametrize("letters", ["FNT", "FN", "NT", "TY"])
 def test_initials_that_are_not_one_answer_stay_apart(letters):
     found = levels(one(list(letters)), "c")
     assert found.names == tuple(letters) and found.numbers is None

@@ -8,7 +8,7 @@ import numpy as np
 from cfinv.errors import CfinvError, option
 from estimators.mitigation.methods import Method
 from textexp.texts import Text
-from textexp.words import _END, _LETTER, _START, is_spaced, occurrences
+from textexp.words import LETTER, WORD_END, WORD_START, is_spaced, occurrences
 
 _SPELLINGS = {"'": "['\u2019]", "i": "[i\u0130]"}  # which plain_spelling writes alike
 
@@ -37,8 +37,8 @@ def without_words(tokenizer: Any, words: Sequence[str]) -> Any:
     spaced = [word for word in words if is_spaced(word[0])]
     characters = [word for word in words if word not in {*marks, *spaced}]  # of scripts without spaces
     loose = f"(?<![!?]){_any_of(marks)}(?![!?])|{_any_of(characters)}(?!\\p{{M}})"
-    gap = normalizers.Replace(Regex(f" ?(?:{loose})(?={_LETTER})"), " ")  # so that no two words join
-    deletion = normalizers.Replace(Regex(f"(?i) ?(?:{loose}|{_START}{_any_of(spaced)}{_END})"), "")
+    gap = normalizers.Replace(Regex(f" ?(?:{loose})(?={LETTER})"), " ")  # so that no two words join
+    deletion = normalizers.Replace(Regex(f"(?i) ?(?:{loose}|{WORD_START}{_any_of(spaced)}{WORD_END})"), "")
     backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
     kept = [backend.normalizer] if backend.normalizer else []
     backend.normalizer = normalizers.Sequence([gap, deletion, normalizers.Strip(), *kept])
