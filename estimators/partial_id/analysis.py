@@ -95,15 +95,12 @@ def bounds(
     if not present:
         raise CfinvError(f"give {option('experimental')} data, {option('observational')} data or both")
     has_columns = any(map(is_table, present.values()))
+    needs_sample = prevalence is not None and observational is None
     for keyword, problem, applies in [
         ("cause", "must name a column", has_columns and cause is None),
         ("effect", "must name a column", has_columns and effect is None),
         ("instrument", "adds nothing to an exogenous cause; drop one", instrument and (exogenous or adjust)),
-        (
-            "prevalence",
-            f"needs {option('observational')} data",
-            prevalence is not None and observational is None,
-        ),
+        ("prevalence", f"needs {option('observational')} data", needs_sample),
         ("prevalence", "is a share between 0 and 1", prevalence is not None and not 0 < prevalence < 1),
         ("given", f"needs an {option('event')}", given is not None and event is None),
         ("confidence", "does nothing without limits", confidence is not None and not limits),

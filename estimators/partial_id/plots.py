@@ -27,9 +27,8 @@ def plot_bounds(rows: Mapping[str, Mapping[str, Bound]], confidence: float | Non
         draw_intervals(panel, list(rows), [bound.limits or _NOTHING for bound in bounds], colour=GREY)
         for row, bound in enumerate(bounds):
             if bound.lower is None or bound.upper is None:
-                panel.text(
-                    0.5, row, "undefined", transform=panel.get_yaxis_transform(), ha="center", color=GREY
-                )
+                across = panel.get_yaxis_transform()
+                panel.text(0.5, row, "undefined", transform=across, ha="center", color=GREY)
                 continue
             ends = [float(bound.lower), float(bound.upper)]
             panel.plot(ends, [row, row], color=SKY, linewidth=8, solid_capstyle="butt")

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, field
 from fractions import Fraction
-from functools import cached_property
 
 from cfinv.stats import Estimate
 from estimators.partial_id.confidence.melding import melded_limits
@@ -72,10 +71,7 @@ class BoundsSolver:
         self._arms = arms_of(study, self.types)
         self._has_closed_forms = study.shape == (1, 2, 2) and question.contrast is not None
         self._units = round(sum(table.units.sum() for table in study.samples.values()))
-
-    @cached_property
-    def _matching(self) -> Populations:
-        return matching_populations(self.study, self._arms)
+        self._matching = matching_populations(study, self._arms)
 
     def extremes(self, quantity: str) -> tuple[Extreme, Extreme] | None:
         return self._matching.extremes(self.estimands[quantity])
@@ -94,11 +90,8 @@ class BoundsSolver:
         lower, upper = (extreme.value for extreme in extremes)
         value = float(lower) if lower == upper else math.nan
         if rounded := max(lower.denominator, upper.denominator).bit_length() > _LONGEST_FRACTION_BITS:
-            scale = _ROUNDED_DENOMINATOR
-            lower, upper = (
-                Fraction(math.floor(lower * scale), scale),
-                Fraction(math.ceil(upper * scale), scale),
-            )
+            lower = Fraction(math.floor(lower * _ROUNDED_DENOMINATOR), _ROUNDED_DENOMINATOR)
+            upper = Fraction(math.ceil(upper * _ROUNDED_DENOMINATOR), _ROUNDED_DENOMINATOR)
         if limits is None:
             return Bound(lower, upper, None, rounded)
         low, high = min(limits[0], float(lower)), max(limits[1], float(upper))
@@ -118,7 +111,7 @@ class BoundsSolver:
     def _contradiction(self, strata: list[int], confidence: float) -> ContradictionError:
         study = self.study
         largest = sorted(strata, key=lambda s: -study.population.units[s].sum())[:_MOST_VIOLATIONS_COMPARED]
-        violations = [violation(study, s, filled(self._arms, study, s)) for s in largest]
+        violations = [violation(study, s, filled(self._arms, s)) for s in largest]
         worst = min(violations, key=lambda found: found.pvalue) if study.are_counts else violations[0]
         assumed = {
             "monotonicity": study.monotone,
@@ -128,7 +121,7 @@ class BoundsSolver:
         }
         others = f" ({len(strata)} strata fail in all)" if len(strata) > 1 else ""
         names = ", ".join(filter(assumed.get, assumed))
-        message = f"the data contradict the assumptions ({names}): {worst}{others}."
+        message = f"the data contradict the assumptions ({names}): {worst.text}{others}."
         if not study.are_counts:
             return ContradictionError(f"{message} Shares carry no sample size, so noise cannot be judged.")
         p = f"p = {worst.pvalue:.2g}" if worst.pvalue > 1e-6 else "p < 1e-06"
@@ -140,7 +133,6 @@ class BoundsSolver:
         projected = self._projected(plausible, list(self.estimands))
         limits = {name: ConfidenceLimits(math.nan, *ends, self._units) for name, ends in projected.items()}
         listed = ", ".join(f"{name} {interval}" for name, interval in limits.items())
-        message += (
-            f" Sampling noise could explain this ({p}); if it does, the {confidence * 100:g}% confidence"
-        )
-        return ContradictionError(f"{message} limits are {listed}.", True, limits)
+        allowed = f"if it does, the {confidence * 100:g}% confidence limits are {listed}"
+        message += f" Sampling noise could explain this ({p}); {allowed}."
+        return ContradictionError(message, True, limits)

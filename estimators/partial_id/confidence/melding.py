@@ -106,23 +106,16 @@ def _draw(
         totals = trial.totals[:, :, 0].astype(float).T
         rates = totals[1] / totals.sum(axis=0)
         arms = trial.draw(rng, draws)
-        drawn_rates = [
-            [
-                np.where(np.isnan(rates[x]), np.nan, shares[0, 1])
-                for shares in _with_extra_unit(arms[:, :, x], trial.heaviest, rng)
-            ]
-            for x in range(2)
-        ]
+        for x in range(2):
+            placed = _with_extra_unit(arms[:, :, x], trial.heaviest, rng)
+            drawn_rates[x] = [np.where(np.isnan(rates[x]), np.nan, shares[0, 1]) for shares in placed]
     if study.exogenous:  # only the cause's own share is taken from the joint table
         choices = product(product(*drawn_rates), joints[::3])
     else:  # no denominator depends on the trial, so its arms only need to move apart
         choices = product(zip(drawn_rates[0], drawn_rates[1][::-1], strict=True), joints)
     placings = (blocks(a, b, drawn, study.exogenous) for (b, a), drawn in choices)
-    return (
-        blocks(rates[1], rates[0], joint, study.exogenous),
-        sizes / sizes.sum(axis=1, keepdims=True),
-        placings,
-    )
+    estimate = blocks(rates[1], rates[0], joint, study.exogenous)
+    return estimate, sizes / sizes.sum(axis=1, keepdims=True), placings
 
 
 def _with_extra_unit(cells: Any, heaviest: Any, rng: np.random.Generator) -> list[Any]:

@@ -31,17 +31,14 @@ def plausible_populations(study: CausalStudy, arms: Sequence[Arm], confidence: f
     per_stratum += (population_arms > 1) * population_arms + (strata > 1)
     tail = (1 - confidence) / (strata * per_stratum)
 
-    limits = {
-        name: [table.lower_limits((2, 3), tail, complement) for complement in (False, True)]
-        for name, table in study.samples.items()
-    }
+    limits = [
+        np.hstack([arm.table.lower_limits((2, 3), tail, complement).reshape(strata, -1) for arm in arms])
+        for complement in (False, True)
+    ]
     matrix = _with_slacks(memberships(arms))
     found = []
     for stratum, arm_weights in enumerate(by_arm.lower_limits((1,), tail)):
-        lows, lows_of_rest = (
-            [low for arm in arms for low in _floors(limits[arm.sample][side][stratum, arm.index])]
-            for side in (0, 1)
-        )
+        lows, lows_of_rest = (_floors(side[stratum]) for side in limits)
         widths = [1 - rest - low for low, rest in zip(lows, lows_of_rest, strict=True)]
         polytope = Polytope(matrix, [1, *lows, *widths])
         found.append(StratumPolytope(polytope, arms[0].members.shape[1], 2 * len(lows), _floors(arm_weights)))

@@ -58,11 +58,8 @@ class CausalStudy:
     @property
     def shape(self) -> tuple[int, int, int]:
         """How many levels the instrument (1 without one), the cause and the effect have."""
-        return (
-            len(self.instrument.names) if self.instrument else 1,
-            len(self.cause.names),
-            len(self.effect.names),
-        )
+        arms = len(self.instrument.names) if self.instrument else 1
+        return arms, len(self.cause.names), len(self.effect.names)
 
     def regroup(self, labels: Mapping[int, str]) -> Self:
         """The study with stratum i added to a new one called ``labels[i]``, or left out if it has none."""
@@ -72,6 +69,6 @@ class CausalStudy:
         return replace(self, trial=trial, observed=observed, strata=tuple(strata))
 
 
-def describe(variable: Levels, code: int, relation: str = "=") -> str:
+def describe(variable: Levels, code: int) -> str:
     """Such as "smoker=yes"."""
-    return f"{variable.column}{relation}{variable.names[code]}"
+    return f"{variable.column}={variable.names[code]}"

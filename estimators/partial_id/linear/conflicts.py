@@ -3,12 +3,9 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
-from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cfinv.errors import CfinvError
 from cfinv.stats import Estimate
@@ -36,76 +33,25 @@ class ContradictionError(CfinvError):
         self.noise_could_explain, self.limits = noise_could_explain, limits
 
 
-@dataclass(frozen=True)
-class Violation:
-    """An inequality that every population obeys and a stratum breaks: sum of factor * share <= ceiling."""
+class Violation(NamedTuple):
+    """An inequality that every population obeys and a stratum breaks."""
 
-    study: CausalStudy
-    stratum: int
-    terms: list[tuple[Arm, NDArray[Any]]]
-    ceiling: int
-
-    def __str__(self) -> str:
-        sides: list[list[tuple[int, str, Fraction]]] = [[], []]
-        for arm, factors in self.terms:
-            for factor, label, share in zip(
-                factors, arm.labels, arm.shares(self.study, self.stratum), strict=True
-            ):
-                if factor:
-                    sides[factor < 0].append((abs(factor), label, share))
-        if self.ceiling:
-            sides[self.ceiling > 0].append((1, str(abs(self.ceiling)), Fraction(abs(self.ceiling))))
-        left, right = (
-            " + ".join(label if factor == 1 else f"{factor} {label}" for factor, label, _ in side) or "0"
-            for side in sides
-        )
-        high, low = (float(sum(factor * share for factor, _, share in side)) for side in sides)
-        digits = next((d for d in range(4, 17) if f"{high:.{d}g}" != f"{low:.{d}g}"), 17)
-        place = f" where {label}" if (label := self.study.strata[self.stratum]) else ""
-        return f"{left} <= {right} must hold{place}, but the data give {high:.{digits}g} > {low:.{digits}g}"
-
-    @property
-    def pvalue(self) -> float:
-        """A one-sided normal test, multiplied by about the number of inequalities that might have failed."""
-        study = self.study
-        moments = (_mean_and_variance(study, self.stratum, *term) for term in self.terms)
-        mean, variance = map(sum, zip(*moments, strict=True))
-        arms, k, m = study.shape
-        tests = len(study.strata) * k * m * max(math.comb(arms, 2), 1)
-        tail = math.erfc((mean - self.ceiling) / math.sqrt(2 * variance)) / 2 if variance else 1.0
-        return min(1.0, tests * tail)
-
-
-def _mean_and_variance(
-    study: CausalStudy, stratum: int, arm: Arm, factors: NDArray[Any]
-) -> tuple[float, float]:
-    """Of an arm's part of an inequality. Half a unit joins the lowest cell, so no arm is free of noise."""
-    table, values = study.samples[arm.sample], factors.astype(float)
-    totals, squares = (
-        cells[stratum, arm.index].astype(float).ravel() for cells in (table.totals, table.squares)
-    )
-    extra = np.resize(table.heaviest, len(totals)) * (np.arange(len(totals)) == values.argmin())
-    totals, squares = totals + extra / 2, squares + extra**2 / 2
-    mean = values @ totals / totals.sum()
-    return mean, squares @ (values - mean) ** 2 / totals.sum() ** 2
+    text: str
+    pvalue: float  # it means something only for counts
 
 
 def violation(study: CausalStudy, stratum: int, arms: list[Arm]) -> Violation:
-    """The inequality that ``stratum`` breaks most.
+    """The inequality that ``stratum`` breaks most: sum of factor * share <= ceiling.
 
     It is the dual solution of: minimise t, so that a population is within t standard errors of every share.
     """
     members = memberships(arms)[1:]
-    shares = [share for arm in arms for share in arm.shares(study, stratum)]
+    shares = [share for arm in arms for share in arm.shares(stratum)]
     cells, types = members.shape
     errors = np.ones((cells, 1), np.int64)
     if study.are_counts:
-        sizes = [
-            study.samples[arm.sample].units[stratum, arm.index].sum() for arm in arms for _ in arm.labels
-        ]
-        variances = [
-            (share * (1 - share) + 1 / size) / size for share, size in zip(shares, sizes, strict=True)
-        ]
+        sizes = [arm.table.units[stratum].sum() for arm in arms for _ in arm.labels]
+        variances = [(p * (1 - p) + 1 / size) / size for p, size in zip(shares, sizes, strict=True)]
         errors[:, 0] = np.ceil(1000 * np.sqrt(np.divide(variances, max(variances))))
     unit, variables = np.eye(cells, dtype=np.int64), np.arange(types + 1 + 2 * cells)
     rows = [[members, errors, -unit, 0 * unit], [members, -errors, 0 * unit, unit], [variables < types]]
@@ -117,5 +63,37 @@ def violation(study: CausalStudy, stratum: int, arms: list[Arm]) -> Violation:
     sparse = np.concatenate([part - Counter(part).most_common(1)[0][0] for part in np.split(dual, edges)])
     whole = np.array([int(factor) for factor in sparse * math.lcm(*(f.denominator for f in sparse))], object)
     whole //= math.gcd(*whole)
-    terms = list(zip(arms, np.split(whole, edges), strict=True))
-    return Violation(study, stratum, terms, (whole @ members).max())
+    ceiling = (whole @ members).max()
+    terms = list(zip(whole, (label for arm in arms for label in arm.labels), shares, strict=True))
+    text = _in_words([*terms, (-np.sign(ceiling), str(abs(ceiling)), abs(ceiling))], study.strata[stratum])
+    return Violation(text, _pvalue(study, stratum, arms, np.split(whole.astype(float), edges), ceiling))
+
+
+def _in_words(terms: list[tuple[int, str, Any]], stratum: str) -> str:
+    """That the sum over (factor, label, value) is at most 0, with the negative terms moved to the right."""
+    sides = [[(abs(f), label, value) for f, label, value in terms if f * sign > 0] for sign in (1, -1)]
+    left, right = (
+        " + ".join(label if factor == 1 else f"{factor} {label}" for factor, label, _ in side) or "0"
+        for side in sides
+    )
+    high, low = (float(sum(factor * value for factor, _, value in side)) for side in sides)
+    digits = next((d for d in range(4, 17) if f"{high:.{d}g}" != f"{low:.{d}g}"), 17)
+    place = f" where {stratum}" if stratum else ""
+    return f"{left} <= {right} must hold{place}, but the data give {high:.{digits}g} > {low:.{digits}g}"
+
+
+def _pvalue(study: CausalStudy, stratum: int, arms: list[Arm], factors: list[Any], ceiling: int) -> float:
+    """A one-sided normal test, multiplied by about the number of inequalities that might have failed."""
+    mean = variance = 0.0
+    for arm, values in zip(arms, factors, strict=True):
+        # Half a unit joins the lowest cell, so that no arm is free of noise.
+        extra = np.resize(arm.table.heaviest, len(values)) * (np.arange(len(values)) == values.argmin())
+        totals = arm.table.totals[stratum].astype(float).ravel() + extra / 2
+        squares = arm.table.squares[stratum].ravel() + extra**2 / 2
+        own = values @ totals / totals.sum()
+        mean += own
+        variance += squares @ (values - own) ** 2 / totals.sum() ** 2
+    instruments, k, m = study.shape
+    tests = len(study.strata) * k * m * max(math.comb(instruments, 2), 1)
+    tail = math.erfc((mean - ceiling) / math.sqrt(2 * variance)) / 2 if variance else 1.0
+    return min(1.0, tests * tail)

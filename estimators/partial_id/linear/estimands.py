@@ -1,6 +1,5 @@
 """The quantities to bound, as functions of the response type, each with its meaning in words."""
 
-import operator
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from estimators.partial_id.data.contingency import exact
 from estimators.partial_id.data.study import CausalStudy, ComparedLevels, describe
 from estimators.partial_id.linear.programs import Estimand
 from estimators.partial_id.linear.response_functions import ResponseFunctions
+from scm.core.interpreter import OPERATORS
 
 #: What reports call each quantity.
 TITLES = {
@@ -28,17 +28,8 @@ TITLES = {
 }
 #: Whether each kind of unit has the outcome when untreated, and when treated.
 KINDS = {"complier": (False, True), "always": (True, True), "never": (False, False), "defier": (True, False)}
-_RELATIONS = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<=": operator.le,
-    ">=": operator.ge,
-    "=": operator.eq,
-    "<": operator.lt,
-    ">": operator.gt,
-}
 _OUTSIDE_BRACKETS = r"(?![^()\[\]]*[)\]])"
-_RELATION = re.compile(f"({'|'.join(_RELATIONS)}){_OUTSIDE_BRACKETS}")
+_RELATION = re.compile(f"([=!<>]=|[=<>]){_OUTSIDE_BRACKETS}")
 _SYNTAX = 'write conditions such as "Y0=0, Y1>=2, X=1", "Y(drug)=dead" or "Y1>Y0"'
 
 
@@ -54,10 +45,8 @@ class Question:
     def estimands(self, study: CausalStudy, types: ResponseFunctions) -> dict[str, Estimand]:
         estimands = self._compare(study, types, self.contrast) if self.contrast else {}
         if self.event is not None:
-            event = _condition(study, types, self.event)
-            estimands["event"] = _chance(
-                event, None if self.given is None else _condition(study, types, self.given)
-            )
+            texts = [text for text in (self.event, self.given) if text is not None]
+            estimands["event"] = _chance(*(_condition(study, types, text) for text in texts))
         return estimands
 
     def _compare(
@@ -138,12 +127,13 @@ def _right_side(study: CausalStudy, types: ResponseFunctions, variable: Levels, 
 
 
 def _compared(variable: Levels, codes: NDArray[np.int64], symbol: str, other: Any) -> NDArray[np.bool_]:
+    relation = OPERATORS["==" if symbol == "=" else symbol]
     if symbol in ("=", "==", "!="):
-        return _RELATIONS[symbol](codes, other)
+        return relation(codes, other)
     if variable.numbers is None:
         raise CfinvError(f"{symbol} needs ordered levels, but those of {variable.column!r} are names")
     ranks = np.argsort(np.argsort(np.array(variable.numbers, object)))
-    return _RELATIONS[symbol](ranks[codes], ranks[other])
+    return relation(ranks[codes], ranks[other])
 
 
 def _term(study: CausalStudy, types: ResponseFunctions, text: str) -> tuple[Levels, NDArray[np.int64]] | None:

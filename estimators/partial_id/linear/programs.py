@@ -130,8 +130,8 @@ def matching_populations(study: CausalStudy, arms: Sequence[Arm]) -> Populations
     built: dict[object, StratumPolytope] = {}  # thin strata often have the same table
     strata, types, total = [], arms[0].members.shape[1], sizes.sum()
     for stratum, row in zip(study.populated, sizes, strict=True):
-        used = filled(arms, study, stratum)
-        shares = [share for arm in used for share in arm.shares(study, stratum)]
+        used = filled(arms, stratum)
+        shares = [share for arm in used for share in arm.shares(stratum)]
         arm_weights = [Fraction(size, row.sum()) for size in row]
         key = (*map(id, used), *shares, *arm_weights)
         if key not in built:

@@ -7,13 +7,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from itertools import combinations_with_replacement, product
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cfinv.errors import LimitError
+from estimators.partial_id.data.contingency import ContingencyTable
 from estimators.partial_id.data.study import CausalStudy, describe
 
 MOST_STRATA = 5_000
@@ -65,17 +66,13 @@ def response_functions(study: CausalStudy) -> ResponseFunctions:
 class Arm:
     """One arm of one sample. ``members[cell, t]`` is 1 if a unit of type t lands in that cell."""
 
-    sample: str
-    index: int
+    table: ContingencyTable  # of this arm alone
     members: NDArray[np.int64]
-    labels: tuple[str, ...]
+    labels: list[str]
 
-    def totals(self, study: CausalStudy, stratum: int) -> NDArray[Any]:
-        return study.samples[self.sample].totals[stratum, self.index].ravel()
-
-    def shares(self, study: CausalStudy, stratum: int) -> list[Fraction]:
-        totals = self.totals(study, stratum)
-        return [Fraction(total, totals.sum()) for total in totals]
+    def shares(self, stratum: int) -> list[Fraction]:
+        totals = self.table.totals[stratum]
+        return [Fraction(total, totals.sum()) for total in totals.flat]
 
 
 def arms_of(study: CausalStudy, types: ResponseFunctions) -> list[Arm]:
@@ -96,13 +93,13 @@ def arms_of(study: CausalStudy, types: ResponseFunctions) -> list[Arm]:
                 given = f" | {describe(study.instrument, index)}" if study.instrument else ""
                 labels = [f"P({x}, {y}{given})" for x in causes for y in effects]
             members = (cell == np.arange(len(labels))[:, None]).astype(np.int64)
-            arms.append(Arm(sample, index, members, tuple(labels)))
+            arms.append(Arm(table.map(partial(np.take, indices=[index], axis=1)), members, labels))
     return arms
 
 
-def filled(arms: Sequence[Arm], study: CausalStudy, stratum: int) -> list[Arm]:
+def filled(arms: Sequence[Arm], stratum: int) -> list[Arm]:
     """The arms that have units in ``stratum``. The others constrain nothing."""
-    return [arm for arm in arms if arm.totals(study, stratum).any()]
+    return [arm for arm in arms if arm.table.totals[stratum].any()]
 
 
 def memberships(arms: Sequence[Arm]) -> NDArray[np.int64]:
