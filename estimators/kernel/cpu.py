@@ -30,9 +30,10 @@ class Term:
     continuous_y: bool = False
     fewest_rows: int = 2  # in a cell that counts
     partial_z: bool = False  # a negative Z is unknown
+    path: str = "auto"
 
 
-def evaluate(x: np.ndarray, term: Term, gradient: bool, dense: bool) -> Form:
+def evaluate(x: np.ndarray, term: Term, gradient: bool) -> Form:
     """The value (...) and, if asked, its gradient at points ``x`` (..., n, d)."""
     shape = x.shape
     z, y, weights = read_rows(term, shape[:-1])
@@ -49,7 +50,7 @@ def evaluate(x: np.ndarray, term: Term, gradient: bool, dense: bool) -> Form:
             raise CfinvError("the predictions hold NaN or infinity; take log_softmax of logits, not log of 0")
         x = np.where(diverged[:, None, None], 0, x)
     x, scale = rescale(close_gaps(x, counted, term.kernel), counted, term.kernel.rule)
-    value, slope = _by_label(x, z, y, weights, term, gradient, dense)
+    value, slope = _by_label(x, z, y, weights, term, gradient)
     if not term.unbiased:
         value = np.maximum(value, 0)
     if diverged is not None:
@@ -104,22 +105,19 @@ def read_rows(term: Term, rows: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray
     return z, y, weights
 
 
-def _by_label(
-    x: np.ndarray, z: np.ndarray, y: np.ndarray, weights: np.ndarray, term: Term, gradient: bool, dense: bool
-) -> Form:
+def _by_label(x: Any, z: np.ndarray, y: np.ndarray, weights: np.ndarray, term: Term, gradient: bool) -> Form:
     """Labels do not interact, so many rows are taken one label at a time."""
     if term.continuous_z or term.continuous_y:
         contrasts = hsic_contrasts(z, y, weights, term.continuous_z, term.continuous_y)
-        return quadratic_form(x, contrasts, contrasts, term.kernel, gradient, dense)
+        return quadratic_form(x, contrasts, contrasts, term.kernel, gradient, term.path == "dense")
     if len(y) > 1 or y.size <= _MOST_ROWS_ACROSS_LABELS or y.min() == y.max():
         left, right = cell_contrasts(z, y, weights, term.unbiased, term.fewest_rows)
-        return quadratic_form(x, left, right, term.kernel, gradient, dense)
+        return quadratic_form(x, left, right, term.kernel, gradient, term.path == "dense")
     value, slope = np.zeros(len(x)), np.zeros_like(x)
     for label in np.unique(y):
         rows = np.flatnonzero(y[0] == label)
-        part, part_slope = _by_label(
-            x.mT.take(rows, -1).mT, z[:, rows], y[:, rows], weights[:, rows], term, gradient, dense
-        )
+        points = x.mT.take(rows, -1).mT
+        part, part_slope = _by_label(points, z[:, rows], y[:, rows], weights[:, rows], term, gradient)
         value += part
         if gradient:
             slope[:, rows] = part_slope

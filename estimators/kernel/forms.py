@@ -34,10 +34,8 @@ def quadratic_form(
     models, n, _ = x.shape
     group = max(1, _BLOCK_ENTRIES // n)
     if models > group:
-        parts = [
-            quadratic_form(*_models(slice(start, start + group), x, left, right), kernel, gradient, dense)
-            for start in range(0, models, group)
-        ]
+        groups = (_models(slice(start, start + group), x, left, right) for start in range(0, models, group))
+        parts = (quadratic_form(xs, lefts, rights, kernel, gradient, dense) for xs, lefts, rights in groups)
         values, slopes = zip(*parts, strict=True)
         return np.concatenate(values), np.concatenate(slopes) if gradient else None
     low_rank = None if dense else _low_rank(x, left, right, kernel, gradient)
@@ -60,12 +58,11 @@ def dense_blocks(
         starts = range(0, n, rows)
         for start in progress(starts, "kernel") if n > 10_000 else starts:
             some, block = slice(first, first + group), slice(start, start + rows)
-            yield some, block, squared_distances(x[some, block], x[some], np, kernel.engine.matmul)
+            yield some, block, squared_distances(x[some, block], x[some], np, kernel.matmul)
 
 
-def _models(some: slice, *arrays: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    x, left, right = (array[some] if len(array) > 1 else array for array in arrays)
-    return x, left, right
+def _models(some: slice, *arrays: np.ndarray) -> list[np.ndarray]:
+    return [array[some] if len(array) > 1 else array for array in arrays]
 
 
 def _low_rank(
@@ -75,11 +72,8 @@ def _low_rank(
     models, n, d = x.shape
     most_rank = min(n // 3, _MOST_RANK)
     quadratic_terms = (d + 1) * (d + 2) // 2  # the least rank that such a tolerance takes in d dimensions
-    if (
-        kernel.shape != "gaussian"
-        or models * n * n < _FEWEST_ENTRIES_TO_FACTORISE
-        or most_rank < quadratic_terms
-    ):
+    is_small = models * n * n < _FEWEST_ENTRIES_TO_FACTORISE or most_rank < quadratic_terms
+    if is_small or kernel.shape != "gaussian":
         return None
     reach = np.abs(left), np.abs(right)
     count = len(kernel.bandwidths)
@@ -120,6 +114,6 @@ def _dense(x: np.ndarray, left: np.ndarray, right: np.ndarray, kernel: Kernel, g
         value[some] += ((matrix @ rights.mT) * lefts[..., rows].mT).sum((1, 2))
         if slopes is not None:
             slopes *= lefts[..., rows].mT @ rights
-            pulled = kernel.engine.matmul(slopes, points)
+            pulled = kernel.matmul(slopes, points)
             slope[some, rows] = 4 * (slopes.sum(-1)[..., None] * points[:, rows] - pulled)
     return value, slope if gradient else None

@@ -39,10 +39,8 @@ def discrete(values: Any, name: str, partial: bool = False) -> Levels:
     array = to_numpy(values)
     if array.dtype.kind in "bf":  # as integers, these are coded fast enough for a training step
         known = array == array
-        found, codes = (
-            read_levels(_integers(array[known], name), name, partial=partial),
-            np.full(array.shape, -1),
-        )
+        found = read_levels(_integers(array[known], name), name, partial=partial)
+        codes = np.full(array.shape, -1)
         codes[known] = found.codes
         return Levels(name, codes, found.names)
     if array.dtype.kind == "O":

@@ -5,14 +5,13 @@
 
 import math
 import operator
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
 from cfinv.errors import CfinvError, unknown
-from estimators.kernel.engines import Engine
 
 Bandwidth = float | Sequence[float] | Literal["median", "rms"]
 
@@ -25,21 +24,31 @@ _MOST_ROWS_FOR_ALL_PAIRS, _MOST_WIDE_ROWS_FOR_ALL_PAIRS = 128, 512
 _SAMPLED_PAIRS, _LATTICE_STEP = 4181, 2584  # Fibonacci numbers spread the pairs evenly over the square
 
 
+def _exp_in_place(array: np.ndarray) -> np.ndarray:
+    return np.exp(array, out=array)
+
+
+def _matmul(a: np.ndarray, b: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    return np.matmul(a, b, out)  # torch.compile cannot trace np.matmul itself as a field's default
+
+
 @dataclass(frozen=True)
 class Kernel:
     """The mean over ``bandwidths`` s of exp(-d^2 / (2 s^2)) (Gaussian) or exp(-d / s) (Laplacian).
 
     d is the Euclidean distance. With a ``rule``, the bandwidths are multiples of the data's scale.
+    ``exp`` and ``matmul`` do the heavy arithmetic on numpy arrays; the path for tensors gives it to torch.
     """
 
     bandwidths: tuple[float, ...]
     shape: str = "gaussian"
     rule: str | None = None
-    engine: Engine = field(default_factory=Engine)
+    exp: Callable[[np.ndarray], np.ndarray] = _exp_in_place
+    matmul: Callable[..., np.ndarray] = _matmul
 
     def __call__(self, squared: np.ndarray) -> np.ndarray:
         """The kernel at these squared distances."""
-        first, *rest = (self.engine.exp(exponent) for exponent in self._exponents(squared, np))
+        first, *rest = map(self.exp, self._exponents(squared, np))
         return sum(rest, first) / len(self.bandwidths) if rest else first
 
     def minus_one(self, squared: Any, xp: Any) -> Any:
@@ -49,7 +58,7 @@ class Kernel:
     def with_slope(self, squared: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The kernel, and its derivative by the squared distance (taken as 0 at a Laplacian's cusp)."""
         count = len(self.bandwidths)
-        terms = [self.engine.exp(exponent) for exponent in self._exponents(squared, np)]
+        terms = [self.exp(exponent) for exponent in self._exponents(squared, np)]
         power = 2 if self.shape == "gaussian" else 1
         slopes = [term * (-0.5 / count / s**power) for term, s in zip(terms, self.bandwidths, strict=True)]
         slope = sum(slopes[1:], slopes[0])
@@ -74,11 +83,8 @@ class KernelRows:
         self._each = np.arange(len(x))[:, None]
         self._lifted = None
         square = kernel.bandwidths[0] ** 2
-        if (
-            kernel.shape == "gaussian"
-            and len(kernel.bandwidths) == 1
-            and self.norms.max() < _MOST_LIFTED * square
-        ):
+        is_one_gaussian = kernel.shape == "gaussian" and len(kernel.bandwidths) == 1
+        if is_one_gaussian and self.norms.max() < _MOST_LIFTED * square:
             # The exponent is the inner product of (a, 1, -|a|^2 / 2) with (b, -|b|^2 / 2, 1), over s^2.
             self._lifted = np.empty((len(x), x.shape[2] + 2, x.shape[1]))
             np.multiply(x.mT, 1 / kernel.bandwidths[0], out=self._lifted[:, :-2])
@@ -87,29 +93,26 @@ class KernelRows:
 
     def __call__(self, rows: np.ndarray, columns: Any = slice(None)) -> np.ndarray:
         """Each model's own ``rows`` (models, r), at the same ``columns``."""
-        engine = self.kernel.engine
+        kernel = self.kernel
         if self._lifted is not None:
             anchors = self._lifted[self._each, :, rows].take(self._swapped, -1)
-            return engine.exp(engine.matmul(anchors, self._lifted[..., columns]))
-        return self.kernel(squared_distances(self.x[self._each, rows], self.x[:, columns], np, engine.matmul))
+            return kernel.exp(kernel.matmul(anchors, self._lifted[..., columns]))
+        return kernel(squared_distances(self.x[self._each, rows], self.x[:, columns], np, kernel.matmul))
 
 
 def choose_kernel(bandwidth: Bandwidth, scales: Sequence[float] = (1.0,), shape: str = "gaussian") -> Kernel:
     """The kernel that a user's options describe."""
     if shape not in _SHAPES:
         raise unknown("kernel", shape, _SHAPES)
-    rule = None
-    if isinstance(bandwidth, str):
-        if bandwidth not in _RULES:
-            raise unknown("bandwidth rule", bandwidth, _RULES)
-        rule, bases = bandwidth, [1.0]
-    else:
-        listed: Any = bandwidth
-        bases = list(listed) if isinstance(listed, Sequence) or getattr(listed, "ndim", False) else [listed]
+    rule = bandwidth if isinstance(bandwidth, str) else None
+    if rule is not None and rule not in _RULES:
+        raise unknown("bandwidth rule", rule, _RULES)
+    given: Any = 1.0 if rule else bandwidth
+    bases = given if isinstance(given, Sequence) or getattr(given, "ndim", False) else [given]
     bandwidths = tuple(float(base * scale) for base in bases for scale in scales)
     if not bandwidths or not all(0 < s < math.inf for s in bandwidths):
         raise CfinvError(f"bandwidths and scales must be positive and finite, not {bandwidth} and {scales}")
-    return Kernel(bandwidths, shape, rule, Engine())  # torch.compile cannot trace the field's default
+    return Kernel(bandwidths, shape, rule)
 
 
 def squared_distances(a: Any, b: Any, xp: Any = np, matmul: Any = operator.matmul) -> Any:

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from estimators.kernel.engines import one_blas_thread
 from estimators.kernel.kernels import Kernel, KernelRows
+from estimators.kernel.threads import one_blas_thread
 
 TOLERANCE = 1e-8
 _ROUNDING = 1e-13  # a smaller residual is noise, and no pivot
@@ -56,11 +56,11 @@ class Factor:
             return
         for start in range(0, self.residual.shape[1], _STREAMED_ROWS):
             rows = slice(start, start + _STREAMED_ROWS)
-            yield rows, self.matrix.kernel.engine.matmul(self.features, self.matrix(self.pivots, rows))
+            yield rows, self.matrix.kernel.matmul(self.features, self.matrix(self.pivots, rows))
 
     def times(self, vectors: np.ndarray) -> np.ndarray:
         """``vectors`` (models, t, n) times F'F."""
-        matmul = self.matrix.kernel.engine.matmul
+        matmul = self.matrix.kernel.matmul
         if not self.streamed:
             return matmul(matmul(vectors, self.features.mT), self.features)
         # Results kept between the blocks would fragment the heap, so both are allocated first.
@@ -107,7 +107,7 @@ def _in_rounds(matrix: KernelRows, reach: Reach, tolerance: np.ndarray, most_ran
     from scipy.linalg.lapack import dpstrf, dtrtri
 
     n, d = matrix.x.shape[1:]
-    matmul = matrix.kernel.engine.matmul
+    matmul = matrix.kernel.matmul
     features, pivots, residual = np.empty((most_rank, n)), np.empty((1, most_rank), np.intp), np.ones((1, n))
     need = matrix.norms[0] + (0.3 * matrix.norms.sum() / n + 1e-300)  # at first, far rows are the hardest
     rank, accurate = 0, False

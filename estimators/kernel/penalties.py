@@ -4,6 +4,7 @@ A tensor gives a differentiable tensor, in float32 or wider. Anything else gives
 """
 
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -71,13 +72,11 @@ def penalty(
     measured = continuous_names(continuous, named, y is not None)
     if unbiased and measured:
         raise CfinvError("with a continuous Z or Y there is only the biased form; leave out unbiased=True")
-    terms = (
-        Term(
-            chosen, values, y, weights, name, unbiased, name in measured, "y" in measured, partial_z=partial_z
-        )
+    term = partial(Term, chosen, y=y, weights=weights, unbiased=unbiased, partial_z=partial_z, path=path)
+    first, *rest = (
+        _value(x, term(values, name=name, continuous_z=name in measured, continuous_y="y" in measured))
         for name, values in named.items()
     )
-    first, *rest = (_value(x, term, path) for term in terms)
     return sum(rest, first)
 
 
@@ -110,6 +109,7 @@ def mmd2(
     References:
         Gretton, Borgwardt, Rasch, Schölkopf and Smola (2012), A Kernel Two-Sample Test.
     """
+    weights = None if weights is None else tuple(weights)
     if weights is not None and len(weights) == 2:
         check_same_rows(a=a, weights=weights[0])
         check_same_rows(b=b, weights=weights[1])
@@ -142,7 +142,7 @@ def mmd2(
     if any(np.count_nonzero(to_floats(part, "weights")) < fewest for part in readable):
         raise CfinvError(f"each sample needs {fewest} row(s) or more of positive weight")
     chosen = choose_kernel(bandwidth, scales, kernel)
-    return _value(x, Term(chosen, z, None, joined, unbiased=unbiased, fewest_rows=fewest), path)
+    return _value(x, Term(chosen, z, None, joined, unbiased=unbiased, fewest_rows=fewest, path=path))
 
 
 def skipped_terms(
@@ -192,14 +192,14 @@ def _points(values: Any, name: str) -> Any:
     return x[:, None] if x.ndim == 1 else x
 
 
-def _value(x: Any, term: Term, path: str) -> Any:
-    if path not in _PATHS:
-        raise unknown("path", path, _PATHS)
+def _value(x: Any, term: Term) -> Any:
+    if term.path not in _PATHS:
+        raise unknown("path", term.path, _PATHS)
     if is_tensor(x):
         from estimators.kernel.tensors import tensor_penalty
 
-        return tensor_penalty(x, term, path)
-    if path == "static":
+        return tensor_penalty(x, term)
+    if term.path == "static":
         raise CfinvError('path="static" needs torch tensors')
-    value, _ = evaluate(x, term, gradient=False, dense=path == "dense")
+    value, _ = evaluate(x, term, gradient=False)
     return value if value.ndim else float(value)

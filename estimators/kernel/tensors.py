@@ -14,21 +14,21 @@ from torch import Tensor
 from cfinv.errors import LimitError
 from estimators.kernel.contrasts import RIDGE, SIDE_KERNEL, pair_coefficients
 from estimators.kernel.cpu import Term, evaluate, skipped
-from estimators.kernel.engines import Engine, one_blas_thread
 from estimators.kernel.inputs import check_rows, level_codes, to_floats
 from estimators.kernel.kernels import close_gaps, rescale, squared_distances
+from estimators.kernel.threads import one_blas_thread
 
 MOST_STATIC_ROWS = 2**15
 _FEWEST_EXPS, _FEWEST_PRODUCTS = 2**13, 2**20  # that repay a call to torch
 
 
-def tensor_penalty(x: Tensor, term: Term, path: str) -> Tensor:
+def tensor_penalty(x: Tensor, term: Term) -> Tensor:
     """The term at points ``x`` (..., n, d), in float32 or wider."""
     dtype = torch.float64 if x.dtype == torch.float64 else torch.float32
-    if path == "static" or (path == "auto" and _needs_static(x)):
+    if term.path == "static" or (term.path == "auto" and _needs_static(x)):
         with torch.autocast(x.device.type if x.device.type != "meta" else "cpu", enabled=False):
             return _static(x.to(dtype), term)
-    return _OnCpu.apply(x, term, x.requires_grad and torch.is_grad_enabled(), path == "dense", dtype)
+    return _OnCpu.apply(x, term, x.requires_grad and torch.is_grad_enabled(), dtype)
 
 
 def tensor_skipped(x: Tensor, term: Term) -> Tensor:
@@ -45,27 +45,27 @@ def _needs_static(x: Tensor) -> bool:
     return not x.is_cpu or torch.compiler.is_compiling()
 
 
-class _TorchEngine(Engine):
-    """Large arrays go to torch's threads. Without AVX-512, its exp is also three times as fast as numpy's."""
+def _exp(array: np.ndarray) -> np.ndarray:
+    """In place. Without AVX-512, torch's exp is three times as fast as numpy's, even on one thread."""
+    return np.exp(array, out=array) if array.size < _FEWEST_EXPS else torch.from_numpy(array).exp_().numpy()
 
-    def exp(self, array: np.ndarray) -> np.ndarray:
-        return super().exp(array) if array.size < _FEWEST_EXPS else torch.from_numpy(array).exp_().numpy()
 
-    def matmul(self, a: np.ndarray, b: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-        if a.size * b.shape[-1] < _FEWEST_PRODUCTS:
-            return super().matmul(a, b, out)
-        target = None if out is None else torch.from_numpy(out)
-        return torch.matmul(torch.from_numpy(a), torch.from_numpy(b), out=target).numpy()
+def _matmul(a: np.ndarray, b: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    """Large products go to torch's threads."""
+    if a.size * b.shape[-1] < _FEWEST_PRODUCTS:
+        return np.matmul(a, b, out)
+    target = None if out is None else torch.from_numpy(out)
+    return torch.matmul(torch.from_numpy(a), torch.from_numpy(b), out=target).numpy()
 
 
 class _OnCpu(torch.autograd.Function):
     """The gradient comes with the value, so nothing of size n^2 waits for the backward pass."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, term: Term, gradient: bool, dense: bool, dtype: torch.dtype) -> Tensor:
-        term = replace(term, kernel=replace(term.kernel, engine=_TorchEngine()))
+    def forward(ctx: Any, x: Tensor, term: Term, gradient: bool, dtype: torch.dtype) -> Tensor:
+        term = replace(term, kernel=replace(term.kernel, exp=_exp, matmul=_matmul))
         with one_blas_thread():
-            value, slope = evaluate(to_floats(x, "the predictions"), term, gradient, dense)
+            value, slope = evaluate(to_floats(x, "the predictions"), term, gradient)
         if gradient:
             ctx.slope = torch.from_numpy(slope).to(x.device, dtype)
         return torch.from_numpy(value).to(x.device, dtype)
@@ -74,7 +74,7 @@ class _OnCpu(torch.autograd.Function):
     def backward(ctx: Any, outer: Tensor) -> tuple[Tensor | None, ...]:
         if torch.is_grad_enabled():
             raise RuntimeError('for higher derivatives of a penalty, pass path="static"')
-        return ctx.slope * (outer[..., None, None] if outer.ndim else outer), None, None, None, None
+        return ctx.slope * (outer[..., None, None] if outer.ndim else outer), None, None, None
 
 
 def _static_rows(term: Term, rows: tuple[int, ...], like: Tensor) -> tuple[Tensor, Tensor, Tensor]:

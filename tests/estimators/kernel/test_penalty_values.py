@@ -216,6 +216,21 @@ def test_mmd2_is_the_marginal_penalty():
     assert mmd2(torch.tensor(x[z == 0]), x[z == 1], 1.0, path="static", **options).item() == expected
 
 
+def test_mmd2_takes_its_two_weights_as_one_matrix():
+    x, _, _ = sample(60)
+    weights = np.linspace(1, 3, 60)
+    expected = reference(x, np.arange(60) // 30, None, 1.0, weights)
+    assert mmd2(x[:30], x[30:], 1.0, weights=weights.reshape(2, 30)) == pytest.approx(expected)
+
+
+def test_a_grid_too_large_for_one_block_gives_each_model_its_own_value():
+    x, z, y = sample(60)
+    grid = x * np.linspace(0.5, 2, 600)[:, None, None]
+    values = penalty(grid, z, y, 1.0)
+    for model in (0, 545, 546, 599):
+        assert values[model] == pytest.approx(reference(grid[model], z, y, 1.0), abs=1e-8)
+
+
 @pytest.mark.parametrize("path", PATHS)
 def test_hsic_matches_the_trace_formula(path):
     x, _, y = sample(200)

@@ -1,4 +1,4 @@
-"""Who does the heavy arithmetic on numpy arrays.
+"""Keeping BLAS to one thread.
 
 numpy, scipy and torch each bring a pool of threads that spin for a while after every call. Taking turns
 between them made a penalty up to thirty times slower, so only one pool works at a time.
@@ -8,19 +8,6 @@ import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-
-import numpy as np
-
-
-class Engine:
-    """numpy itself. The path for tensors has a subclass that uses torch's threads."""
-
-    def exp(self, array: np.ndarray) -> np.ndarray:
-        """In place."""
-        return np.exp(array, out=array)
-
-    def matmul(self, a: np.ndarray, b: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-        return np.matmul(a, b, out=out)
 
 
 @contextmanager
