@@ -40,9 +40,8 @@ class UStatistic:
         shift = _NORMAL_QUANTILE**2 * slope / 2
         half = math.sqrt(shift**2 + _NORMAL_QUANTILE**2 * max(self.null_variance + slope * value, 0))
         half += self.error_bound
-        return Estimate(
-            float(self.value), float(max(value + shift - half, 0)), float(value + shift + half), n
-        )
+        centre = value + shift
+        return Estimate(float(self.value), float(max(centre - half, 0)), float(centre + half), n)
 
 
 def between_cells(gram: Gram, members: np.ndarray, products: np.ndarray) -> UStatistic:
@@ -67,9 +66,8 @@ def between_cells(gram: Gram, members: np.ndarray, products: np.ndarray) -> USta
 def between_pairs(gram: Gram, members: np.ndarray, products: np.ndarray) -> np.ndarray:
     """The unbiased squared MMD between each two cells, as a matrix."""
     sizes = members.sum(1)
-    means = (products @ members.T - np.diag(members @ gram.diagonal)) / (
-        np.outer(sizes, sizes) - np.diag(sizes)
-    )
+    pairs = np.outer(sizes, sizes) - np.diag(sizes)
+    means = (products @ members.T - np.diag(members @ gram.diagonal)) / pairs
     return means.diagonal()[:, None] + means.diagonal() - 2 * means
 
 
@@ -79,9 +77,8 @@ def hsic(gram: Gram, features: np.ndarray) -> UStatistic:
     diagonal = (features**2).sum(0)
     lengths = np.sqrt(diagonal)[None, None]
     influence = (features * gram.times(features)).sum(0)
-    self_pairs = n / (n - 2) * gram.diagonal @ diagonal - gram.diagonal.sum() * diagonal.sum() / (
-        (n - 1) * (n - 2)
-    )
+    traces = gram.diagonal.sum() * diagonal.sum()
+    self_pairs = n / (n - 2) * gram.diagonal @ diagonal - traces / ((n - 1) * (n - 2))
     of_z = _mean_square(((features @ features.T) ** 2).sum(), diagonal)
     return UStatistic(
         value=(influence.sum() - self_pairs) / (n * (n - 3)),

@@ -1,7 +1,6 @@
 """One stratum's centred kernel matrix C = H K H, as a low-rank factor or in dense blocks."""
 
 from collections.abc import Callable, Iterator
-from typing import Protocol
 
 import numpy as np
 
@@ -20,25 +19,7 @@ _COLUMNS = 512  # of the permuted vectors at a time
 Vectors = Callable[[slice], np.ndarray]  # the given entries (..., rows) of some vectors
 
 
-class Gram(Protocol):
-    diagonal: np.ndarray
-    square_trace: float  # tr C^2
-    held_rows: int  # how many entries of each vector ``forms`` asks for at once
-
-    def times(self, vectors: np.ndarray) -> np.ndarray:
-        """``vectors`` (t, n) times C."""
-
-    def forms(self, vectors: Vectors) -> np.ndarray:
-        """V'Cv for each vector, whose entries must sum to zero."""
-
-    def cube_trace(self) -> float:
-        """Tr C^3."""
-
-    def error(self, reach: Reach) -> float:
-        """A bound on the error of a quadratic form."""
-
-
-def gram(scores: np.ndarray, kernel: Kernel, dense: bool) -> Gram:
+def gram(scores: np.ndarray, kernel: Kernel, dense: bool) -> "Gram":
     """The cheaper representation. It depends on the scores alone, as an exact permutation test needs."""
     n = len(scores)
     x = np.asfortranarray(close_gaps(scores, np.ones(n, bool), kernel))
@@ -56,7 +37,9 @@ def _centred(vectors: np.ndarray) -> np.ndarray:
 
 
 class _LowRank:
-    held_rows = _COLUMNS
+    """C through a factor of K."""
+
+    held_rows = _COLUMNS  # how many entries of each vector ``forms`` asks for at once
 
     def __init__(self, factor: Factor) -> None:
         self._factor = factor
@@ -67,19 +50,23 @@ class _LowRank:
         for rows, features in self._narrow_blocks():
             self._scatter += features @ features.T
             self.diagonal[rows] = np.einsum("rn,rn->n", features, features)
-        self.square_trace = float((self._scatter**2).sum())
+        self.square_trace = float((self._scatter**2).sum())  # tr C^2
 
     def times(self, vectors: np.ndarray) -> np.ndarray:
+        """``vectors`` (t, n) times C."""
         return _centred(self._factor.times(_centred(vectors)[None])[0])
 
     def forms(self, vectors: Vectors) -> np.ndarray:
+        """V'Cv for each vector, whose entries must sum to zero."""
         projected = sum(vectors(rows) @ features.T for rows, features in self._narrow_blocks())
         return np.vecdot(projected, projected)
 
     def cube_trace(self) -> float:
+        """Tr C^3."""
         return float((self._scatter @ self._scatter * self._scatter).sum())
 
     def error(self, reach: Reach) -> float:
+        """A bound on the error of a quadratic form."""
         return float(error_bound(self._factor.residual, reach)[0])
 
     def _narrow_blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
@@ -91,6 +78,8 @@ class _LowRank:
 
 
 class _Dense:
+    """C in blocks of rows, with the attributes and methods of ``_LowRank``."""
+
     def __init__(self, x: np.ndarray, kernel: Kernel) -> None:
         self._x, self._kernel = x, kernel
         self.held_rows = n = len(x)
@@ -110,9 +99,8 @@ class _Dense:
 
     def forms(self, vectors: Vectors) -> np.ndarray:
         whole = vectors(slice(None))
-        return np.sum(
-            [np.vecdot(whole @ block.T, whole[..., rows]) for rows, block in self._blocks()], axis=0
-        )
+        by_block = [np.vecdot(whole @ block.T, whole[..., rows]) for rows, block in self._blocks()]
+        return np.sum(by_block, axis=0)
 
     def cube_trace(self) -> float:
         """Exact up to 500 rows. Beyond them, the shape of the spectrum is that of the first 500."""
@@ -131,3 +119,6 @@ class _Dense:
             (rows, self._kernel(squared[0]) - 1)
             for _, rows, squared in dense_blocks(self._x[None], self._kernel, wide=True)
         )
+
+
+Gram = _LowRank | _Dense

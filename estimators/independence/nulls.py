@@ -39,11 +39,8 @@ def permuted_forms(
 
 
 def _rotated(rotations: np.ndarray, shifts: np.ndarray, rows: slice) -> np.ndarray:
-    return (
-        np.stack([contrast[shifts, rows] for contrast in rotations])
-        if len(rotations) > 1
-        else rotations[0][shifts, rows][None]
-    )
+    entries = [contrast[shifts, rows] for contrast in rotations]
+    return np.stack(entries) if len(entries) > 1 else entries[0][None]
 
 
 def _shuffled(contrasts: np.ndarray, order: np.ndarray, rows: slice) -> np.ndarray:

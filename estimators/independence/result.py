@@ -47,10 +47,8 @@ class Cell:
 
 def cell_name(*, y: str | None, z: str | None) -> str:
     """A cell in words, such as "y = 1, z = horror"."""
-    return (
-        ", ".join(f"{name} = {level}" for name, level in (("y", y), ("z", z)) if level is not None)
-        or "all rows"
-    )
+    known = [f"{name} = {level}" for name, level in (("y", y), ("z", z)) if level is not None]
+    return ", ".join(known) or "all rows"
 
 
 @dataclass(frozen=True)
@@ -121,10 +119,7 @@ class SignatureTest(Result):
         """One row for each cell."""
         import pandas as pd
 
-        ends = (
-            {"mmd2": cell.mmd2.value, "lower": cell.mmd2.lower, "upper": cell.mmd2.upper}
-            for cell in self.cells
-        )
+        ends = ({"mmd2": c.mmd2.value, "lower": c.mmd2.lower, "upper": c.mmd2.upper} for c in self.cells)
         return pd.DataFrame(vars(cell) | own for cell, own in zip(self.cells, ends, strict=True))
 
     def evidence(self) -> list[str | ReportTable]:
@@ -143,16 +138,11 @@ class SignatureTest(Result):
         if omitted := [f"{count:,} {_REASONS[reason]}" for reason, count in self.left_out.items() if count]:
             sections.append(f"Rows left out of the test: {'; '.join(omitted)}.")
         cells = self._shown_cells()
-        title = "Each cell against the other rows" + (
-            " of its label" if self.signature == "conditional" else ""
-        )
+        title = "Each cell against the other rows" + " of its label" * (self.signature == "conditional")
         title += f" (the {len(cells)} clearest of {len(self.cells)})" if len(cells) < len(self.cells) else ""
         rows = [(cell.name, cell.rows, cell.mmd2, cell.pvalue) for cell in cells]
-        return [
-            *sections,
-            *self.notes,
-            ReportTable(title, ("cell", "rows", self.measure, "adjusted p"), rows),
-        ]
+        table = ReportTable(title, ("cell", "rows", self.measure, "adjusted p"), rows)
+        return [*sections, *self.notes, table]
 
     def plot(self) -> "Figure":
         """Each cell's effect size, and the statistic among its permutations."""

@@ -88,9 +88,8 @@ class GradientCache:
         """
         rows, outputs = self._graphs[index]
         pairs = (replayed or outputs).items()
-        return torch.stack(
-            [(own * self._slopes[name].index_select(0, rows)).sum() for name, own in pairs]
-        ).sum()
+        products = [(own * self._slopes[name].index_select(0, rows)).sum() for name, own in pairs]
+        return torch.stack(products).sum()
 
 
 def forward_in_pieces(forward: Callable[[Inputs], Tensor], pieces: Sequence[Inputs]) -> Tensor:

@@ -188,15 +188,8 @@ class _Penalised(Method):
         def loss(batch: Batch) -> Tensor:
             y = batch.y if self.signature == "conditional" else None
             measured = [n for n, v in (("y", y), ("z", batch.z)) if v is not None and v.is_floating_point()]
-            dependence = penalty(
-                batch.outputs,
-                batch.z,
-                y,
-                self.bandwidth,
-                weights=batch.weights,
-                continuous=measured,
-                partial_z=True,
-            )
+            options: dict[str, Any] = {"weights": batch.weights, "continuous": measured, "partial_z": True}
+            dependence = penalty(batch.outputs, batch.z, y, self.bandwidth, **options)
             return batch.mean(batch.losses) + strength * dependence
 
         return loss
