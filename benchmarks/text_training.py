@@ -15,8 +15,8 @@ from textexp.backends.models import TextModel
 from textexp.backends.tokens import Tokens
 from textexp.training.hf_trainer import PenalisedTrainer
 from textexp.training.loop.fitting import batch_loss
-from textexp.training.loop.optimiser import ScheduledOptimiser
 from textexp.training.loop.processes import Processes
+from textexp.training.loop.step import ScheduledOptimiser
 from textexp.training.loop.vocabulary import used_rows_only
 from textexp.training.methods import Examples
 from textexp.training.recipe import Recipe

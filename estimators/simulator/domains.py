@@ -30,7 +30,7 @@ class GammaLine:
     def __init__(self, population: Population, family: str) -> None:
         if family not in FAMILIES:
             raise unknown("family", family, FAMILIES)
-        self.family = family
+        self.population, self.family = population, family
         y, z = (np.unique(codes, return_inverse=True)[1] for codes in (population.y, population.z))
         matches = y % (z.max() + 1) == z
         self.training_gamma = float(population.training @ matches)
@@ -67,6 +67,13 @@ class GammaLine:
         along = np.clip((gamma - self.lowest) / max(self.highest - self.lowest, _ROUNDING), 0, 1)
         return ((1 - along) * self._ends[0] + along * self._ends[1]).clip(0)[self._cells] * self._within
 
+    def domains(self, gammas: Sequence[float] | None) -> dict[str, Rows]:
+        gammas = self.default_gammas() if gammas is None else gammas
+        y, z = self.population.y, self.population.z
+        if not len(gammas):
+            raise CfinvError("give at least one gamma")
+        return {f"{gamma:g}": Rows("test", y, z, weights=self.weights(gamma)) for gamma in sorted(gammas)}
+
     def _unreachable(self, problem: str) -> CfinvError:
         advice = ""
         if self.family == "confounding" and not self.moves:
@@ -75,15 +82,6 @@ class GammaLine:
             f"{problem}: with P(Y) fixed, the reachable range of the {self.family} family is "
             f"{self.lowest:.4g} to {self.highest:.4g}{advice}"
         )
-
-
-def compatible_domains(population: Population, line: GammaLine, gammas: Sequence[float]) -> dict[str, Rows]:
-    if not len(gammas):
-        raise CfinvError("give at least one gamma")
-    return {
-        f"{gamma:g}": Rows("test", population.y, population.z, weights=line.weights(gamma))
-        for gamma in sorted(gammas)
-    }
 
 
 def incompatible_shifts(population: Population, label_names: Sequence[str]) -> dict[str, Rows]:

@@ -29,10 +29,8 @@ class Simulation(Sweep):
 
     def plot(self) -> "Figure":
         """Accuracy across the domains, what the worst of them costs in training, and the stress test."""
-        from estimators.sweeps.plots import curves, scatter
-
-        panels = [curves("accuracy_by_domain"), scatter("accuracy", "worst_domain_accuracy")]
-        drawn = self._figure([*panels, scatter("strength", "mean_probability_change")])
+        panels = [("domain", "accuracy_by_domain"), ("accuracy", "worst_domain_accuracy")]
+        drawn = self._figure([*panels, ("strength", "mean_probability_change")])
         titles = "Shifted domains, at the chosen strengths", "Every strength", "The same unit with another Z"
         for axes, title in zip(drawn.axes, titles, strict=True):
             axes.set_title(title, size=11)

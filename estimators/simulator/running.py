@@ -11,7 +11,7 @@ import numpy as np
 from cfinv.errors import CfinvError, LimitError, located
 from cfinv.structure import Structure
 from estimators.mitigation.methods import METHODS, Method, resolve
-from estimators.simulator.domains import GammaLine, compatible_domains, incompatible_shifts
+from estimators.simulator.domains import GammaLine, incompatible_shifts
 from estimators.simulator.result import Simulation
 from estimators.simulator.theory import exact_rules, implied_structure
 from estimators.simulator.units import Encoding, Population, Units
@@ -99,15 +99,14 @@ def simulate(
     other_shifts = incompatible_shifts(population, [f"{encoding.roles.y}={y}" for y in encoding.labels])
     for name, shifted in (shifts or {}).items():
         with located(f"shift {name}"):
-            populations[f"shift {name}"] = units = encoding.population(
-                file_or_example(shifted), _TEST_ROWS, test_seed
-            )
+            units = encoding.population(file_or_example(shifted), _TEST_ROWS, test_seed)
+        populations[f"shift {name}"] = units
         other_shifts[name] = Rows(f"shift {name}", units.y, units.z, weights=units.training)
     exact, edited = population.inputs is not None, (population.counterfactuals != population.x).any((0, 2))
     evaluation = Evaluation(
         Rows("validation", held.y, held.z),
         Rows("test", population.y, population.z, weights=population.training, exact=exact),
-        compatible_domains(population, line, line.default_gammas() if gammas is None else gammas),
+        line.domains(gammas),
         other_shifts,
         edited if edited.any() else None,
     )

@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +20,8 @@ _CONFOUNDER_BINS = 10
 _PILOT_ROWS = 20_000
 
 Variables = Mapping[str, np.ndarray]
+_Weighted = tuple[Variables, Sequence[Variables], np.ndarray, Sequence[Sequence[tuple]] | None]
+"""Units in the factual world and under each level of Z, their weights, and ``Population.inputs``."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,47 +82,38 @@ class Encoding:
         roles = model.required_roles()
         if (roles.x, roles.y, roles.z) != (self.roles.x, self.roles.y, self.roles.z):
             raise CfinvError("its x, y and z must be those of the training model")
-        if model.is_finite and math.prod(len(model.values(n)) for n in roles.x) <= _MOST_INPUTS_TO_ENUMERATE:
-            with suppress(LimitError):
-                return self._enumerated(model)
-        # Selecting on the label alone reaches every Z, and still keeps a label that is rare by nature.
+        chances = model.selection or {}
+        kept = np.array([[chances.get((y, z), 1) for z in self.levels] for y in self.labels], dtype=float)
+        factual, worlds, weights, inputs = self._enumerated(model) or self._drawn(model, rows, seed)
+        if inputs is None:  # the draw has already selected on the label
+            kept /= kept.max(1, keepdims=True).clip(1e-300)
+        x, y, z, counterfactuals = self._arrays(factual, worlds)
+        training, name = weights * kept[y, z], roles.confounder
+        confounder = _strata(factual[name]) if name and factual[name].ndim == 1 else None
+        return Population(x, y, z, counterfactuals, confounder, weights, training / training.sum(), inputs)
+
+    def _enumerated(self, model: SCM) -> _Weighted | None:
+        names, x = model.required_roles().names, self.roles.x
+        if not model.is_finite or math.prod(len(model.values(n)) for n in x) > _MOST_INPUTS_TO_ENUMERATE:
+            return None
+        variables = [*map(Variable, names), *(at(name, **world) for world in self._worlds for name in x)]
+        try:
+            law = model.distribution(variables, selected=False)
+        except LimitError:
+            return None
+        starts = [0, *range(len(names), len(variables), len(x))]
+        inputs = [[unit[start : start + len(x)] for unit in law] for start in starts]
+        worlds = [_columns(x, table) for table in inputs[1:]]
+        return _columns(names, list(law)), worlds, np.array(list(law.values()), dtype=float), inputs
+
+    def _drawn(self, model: SCM, rows: int, seed: int) -> _Weighted:
+        """Selecting on the label alone reaches every Z, and still keeps a label that is rare by nature."""
         by_label: dict[Value, dict] = defaultdict(dict)
         for (y, z), chance in (model.selection or {}).items():
             by_label[y][z] = chance
         evened = {y: dict.fromkeys(row, max(row.values())) for y, row in by_label.items()}
         drawn = model.replace(selection=evened or None).sample(rows, worlds=self._worlds, seed=seed)
-        kept = self._kept(model)
-        kept /= kept.max(1, keepdims=True).clip(1e-300)
-        return self._weighted(model, drawn.factual, drawn.counterfactual, np.ones(rows), kept, None)
-
-    def _enumerated(self, model: SCM) -> Population:
-        names, x = model.required_roles().names, self.roles.x
-        variables = [*map(Variable, names), *(at(name, **world) for world in self._worlds for name in x)]
-        law = model.distribution(variables, selected=False)
-        starts = [0, *range(len(names), len(variables), len(x))]
-        inputs = [[unit[start : start + len(x)] for unit in law] for start in starts]
-        worlds = [_columns(x, table) for table in inputs[1:]]
-        weights = np.array(list(law.values()), dtype=float)
-        return self._weighted(model, _columns(names, list(law)), worlds, weights, self._kept(model), inputs)
-
-    def _weighted(
-        self,
-        model: SCM,
-        factual: Variables,
-        worlds: Sequence[Variables],
-        weights: np.ndarray,
-        kept: np.ndarray,
-        inputs: Sequence[Sequence[tuple]] | None,
-    ) -> Population:
-        x, y, z, counterfactuals = self._arrays(factual, worlds)
-        training = weights * kept[y, z]
-        name = model.required_roles().confounder
-        confounder = _strata(factual[name]) if name and factual[name].ndim == 1 else None
-        return Population(x, y, z, counterfactuals, confounder, weights, training / training.sum(), inputs)
-
-    def _kept(self, model: SCM) -> np.ndarray:
-        chances = model.selection or {}
-        return np.array([[chances.get((y, z), 1) for z in self.levels] for y in self.labels], dtype=float)
+        return drawn.factual, drawn.counterfactual, np.ones(rows), None
 
     def _arrays(self, factual: Variables, worlds: Sequence[Variables]) -> tuple[np.ndarray, ...]:
         raw = np.stack([self._raw(world) for world in (factual, *worlds)])

@@ -1,12 +1,10 @@
 """The sweep's panels. Every mark is a mean over seeds, with its 95% interval as a bar or a band."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from itertools import cycle
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -15,18 +13,8 @@ from cfinv.report import plotting
 from cfinv.stats import Estimate
 from estimators.sweeps.runs import ERM
 
-
-@dataclass(frozen=True, eq=False)
-class Chart:
-    """What the panels draw: a sweep's ``summary()``, and those of its fields."""
-
-    summary: pd.DataFrame
-    references: Mapping[str, Mapping[str, Any]]
-    training_gamma: float | None
-    title: str
-
-
-Panel = Callable[[Axes, Chart], None]
+if TYPE_CHECKING:
+    from estimators.sweeps.result import Sweep
 
 _STYLES = {
     ERM: (plotting.GREY, "X"),
@@ -50,40 +38,55 @@ _AXIS_LABELS = {
 }
 
 
-def figure(chart: Chart, panels: Sequence[Panel]) -> Figure:
-    """The panels side by side, over one legend."""
-    drawn, axes = plotting.subplots(1, len(panels), (max(4.4 * len(panels), 8), 4.6), squeeze=False)
-    for panel, place in zip(panels, axes[0], strict=True):
-        panel(place, chart)
-    keys = [
-        Line2D([], [], color=colour, marker=marker, label=plotting.plain(method))
-        for method, (colour, marker) in _styles(chart).items()
-    ]
-    keys += [
-        Line2D([], [], color="black", ls=line, marker=marker, ms=9, lw=1, label=plotting.plain(name))
-        for name, (line, marker) in zip(chart.references, cycle(_REFERENCE_STYLES))
-    ]
-    if chart.summary["collapsed"].any():
-        keys.append(Line2D([], [], color="black", ls="", marker="o", mfc="white", label="hollow: collapsed"))
-    seeds = chart.summary["accuracy"].iloc[0].n
-    spread = f"means of {seeds} seeds with 95% intervals" if seeds > 1 else "one seed, so no intervals"
-    title = f"{spread}; large marks are the strengths chosen on validation data"
-    columns = min(len(keys), 6 if len(panels) > 2 else 4)
-    drawn.legend(
-        handles=keys, loc="outside lower center", ncols=columns, frameon=False, title=title, title_fontsize=9
-    )
-    if chart.title:
-        drawn.suptitle(plotting.plain(chart.title), wrap=True)
-    return drawn
+class Chart:
+    """Draws the panels of a sweep."""
 
+    def __init__(self, sweep: "Sweep") -> None:
+        self.sweep, self.summary, others = sweep, sweep.summary(), cycle(_OTHER_STYLES)
+        self.styles = {name: _STYLES.get(name) or next(others) for name in self.summary["method"].unique()}
+        self.references = list(zip(sweep.references.items(), cycle(_REFERENCE_STYLES)))
 
-def scatter(x: str, y: str) -> Panel:
-    """One metric against another, with each method's settings joined in order of strength."""
+    def figure(self, panels: Sequence[tuple[str, str]]) -> Figure:
+        """A panel for each (x, y), over one legend. Each is a metric; x may be "strength" or "domain"."""
+        drawn, places = plotting.subplots(1, len(panels), (max(4.4 * len(panels), 8), 4.6), squeeze=False)
+        for axes, (x, y) in zip(places[0], panels, strict=True):
+            if x == "domain":
+                self._curves(axes, y)
+            else:
+                self._scatter(axes, x, y)
+            axes.yaxis.set_major_formatter(plotting.percent)
+        keys = [
+            Line2D([], [], color=colour, marker=marker, label=plotting.plain(method))
+            for method, (colour, marker) in self.styles.items()
+        ]
+        keys += [
+            Line2D([], [], color="black", ls=line, marker=marker, ms=9, lw=1, label=plotting.plain(name))
+            for (name, _), (line, marker) in self.references
+        ]
+        if self.summary["collapsed"].any():
+            keys.append(
+                Line2D([], [], color="black", ls="", marker="o", mfc="white", label="hollow: collapsed")
+            )
+        seeds = self.summary["accuracy"].iloc[0].n
+        spread = f"means of {seeds} seeds with 95% intervals" if seeds > 1 else "one seed, so no intervals"
+        title = f"{spread}; large marks are the strengths chosen on validation data"
+        columns = min(len(keys), 6 if len(panels) > 2 else 4)
+        drawn.legend(
+            handles=keys,
+            loc="outside lower center",
+            ncols=columns,
+            frameon=False,
+            title=title,
+            title_fontsize=9,
+        )
+        if self.sweep.title:
+            drawn.suptitle(plotting.plain(self.sweep.title), wrap=True)
+        return drawn
 
-    def draw(axes: Axes, chart: Chart) -> None:
-        summary, styles = chart.summary, _styles(chart)
-        for method, rows in summary.groupby("method", sort=False):
-            colour, marker = styles[method]
+    def _scatter(self, axes: Axes, x: str, y: str) -> None:
+        """One metric against another, with each method's settings joined in order of strength."""
+        for method, rows in self.summary.groupby("method", sort=False):
+            colour, marker = self.styles[method]
             if x == "strength" and not rows["strength"].any():
                 axes.axhline(rows[y].iloc[0].value, color=colour, ls="--", lw=1.2)
                 continue
@@ -95,29 +98,23 @@ def scatter(x: str, y: str) -> Panel:
             sizes = np.where(rows["chosen"], 95, 24)
             faces = np.where(rows["collapsed"], "white", colour)
             axes.scatter(xs, ys, sizes, faces, marker=marker, edgecolors=colour, zorder=3)
-        for metrics, (line, marker) in zip(chart.references.values(), cycle(_REFERENCE_STYLES)):
+        for (_, metrics), (line, marker) in self.references:
             if x == "strength":
                 axes.axhline(metrics[y], color="black", ls=line, lw=1)
             else:
                 axes.scatter(metrics[x], metrics[y], 130, "black", marker=marker, lw=1.2, zorder=4)
-        if x == "strength" and summary["strength"].any():
+        if x == "strength" and self.summary["strength"].any():
             axes.set_xscale("log", base=2)
             axes.xaxis.set_major_formatter("{x:g}")
         elif x.startswith("mmd2"):
             axes.set_xscale("symlog", linthresh=1e-5)  # an unbiased square can be negative
         elif x != "strength":
             axes.xaxis.set_major_formatter(plotting.percent)
-        axes.yaxis.set_major_formatter(plotting.percent)
         axes.set(xlabel=_AXIS_LABELS.get(x, x), ylabel=_AXIS_LABELS[y])
 
-    return draw
-
-
-def curves(metric: str, title: str = "") -> Panel:
-    """Accuracy in each domain that ``metric`` lists, for each method at its chosen strength."""
-
-    def draw(axes: Axes, chart: Chart) -> None:
-        summary, styles = chart.summary, _styles(chart)
+    def _curves(self, axes: Axes, metric: str) -> None:
+        """Accuracy in each domain that ``metric`` lists, for each method at its chosen strength."""
+        summary, training = self.summary, self.sweep.training_gamma
         names = list(summary[metric].iloc[0])
         numeric = all(name.replace(".", "", 1).isdecimal() for name in names)
         names = sorted(names, key=float) if numeric else names
@@ -125,7 +122,7 @@ def curves(metric: str, title: str = "") -> Panel:
         shown = summary[summary["chosen"] | (summary["strength"] == 0)]
         for turn, row in enumerate(shown.itertuples()):
             offset = (turn + 0.5) / len(shown) - 0.5
-            colour, marker = styles[row.method]
+            colour, marker = self.styles[row.method]
             values, bars = _bars([getattr(row, metric)[name] for name in names])
             face = "white" if row.collapsed else colour
             look: dict[str, Any] = {"color": colour, "marker": marker, "mfc": face}
@@ -135,7 +132,7 @@ def curves(metric: str, title: str = "") -> Panel:
                 axes.fill_between(places, values - bars[0], values + bars[1], color=colour, alpha=0.15, lw=0)
             else:
                 axes.errorbar(places + 0.6 * offset, values, bars, ls="", **look)
-        for metrics, (line, _) in zip(chart.references.values(), cycle(_REFERENCE_STYLES)):
+        for (_, metrics), (line, _) in self.references:
             exact = [metrics[metric][name] for name in names]
             if numeric:
                 axes.plot(places, exact, color="black", ls=line, lw=2.2, zorder=1.9)
@@ -143,21 +140,14 @@ def curves(metric: str, title: str = "") -> Panel:
                 axes.hlines(exact, places - 0.35, places + 0.35, "black", line, lw=1.2)
         if numeric:
             axes.set_xlabel("association of Y and Z in the test domain (gamma)")
-            if chart.training_gamma is not None:
-                axes.axvline(chart.training_gamma, color="#BBBBBB", lw=1, zorder=1)
-                place, frame = (chart.training_gamma, 0.02), ("data", "axes fraction")
+            if training is not None:
+                axes.axvline(training, color="#BBBBBB", lw=1, zorder=1)
+                place, frame = (training, 0.02), ("data", "axes fraction")
                 axes.annotate("training", place, xycoords=frame, ha="right", rotation=90, size=9)
         else:
             axes.set_xticks(places, [plotting.plain(name).replace(": ", ":\n") for name in names], fontsize=8)
-        axes.yaxis.set_major_formatter(plotting.percent)
+        title = "Shifts outside the guarantee" if metric == "accuracy_by_other_shift" else ""
         axes.set(ylabel="accuracy", title=title)
-
-    return draw
-
-
-def _styles(chart: Chart) -> dict[Any, tuple[str, str]]:
-    others = cycle(_OTHER_STYLES)
-    return {method: _STYLES.get(method) or next(others) for method in chart.summary["method"].unique()}
 
 
 def _bars(cells: Any) -> tuple[np.ndarray, np.ndarray]:

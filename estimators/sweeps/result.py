@@ -150,41 +150,37 @@ class Sweep(Result):
         sections.append(ReportTable(f"Test metrics in percent, {spread}", columns, rows))
         if self.runs["accuracy_by_other_shift"].iloc[0]:
             sections.append(self._other_shifts(summary))
-        return View(self._headline(), [*sections, *self._remarks(), *self.notes])
+        return View(self._headline(), [*sections, *self._remarks()])
 
     def plot(self) -> "Figure":
         """The main panel of each of ``named_figures``."""
-        from estimators.sweeps import plots
-
-        panels = [plots.curves("accuracy_by_domain")] if self._has("worst_domain_accuracy") else []
-        panels += [plots.scatter("accuracy", "flip_rate")] if self._has("flip_rate") else []
-        return self._figure([*panels, plots.scatter("accuracy", "worst_group_accuracy")])
+        panels = [("domain", "accuracy_by_domain")] if self._has("worst_domain_accuracy") else []
+        panels += [("accuracy", "flip_rate")] if self._has("flip_rate") else []
+        return self._figure([*panels, ("accuracy", "worst_group_accuracy")])
 
     def named_figures(self) -> dict[str, "Figure"]:
         """The analogues of Veitch et al.'s Figures 2 and 3 ("stress"), 5 ("domains") and 6 ("groups").
 
         Those that the evaluation has no data for are left out.
         """
-        from estimators.sweeps.plots import curves, scatter
-
         panels = {}
         if self._has("flip_rate"):
             mmd2 = f"mmd2_{self.structure.signature if self.structure else 'conditional'}"
-            panels["stress"] = [scatter(mmd2, "mean_probability_change"), scatter("accuracy", "flip_rate")]
+            panels["stress"] = [(mmd2, "mean_probability_change"), ("accuracy", "flip_rate")]
         if self._has("worst_domain_accuracy"):
-            panels["domains"] = [curves("accuracy_by_domain"), scatter("accuracy", "worst_domain_accuracy")]
-        panels["groups"] = [scatter(x, "worst_group_accuracy") for x in ("strength", "accuracy")]
+            panels["domains"] = [("domain", "accuracy_by_domain"), ("accuracy", "worst_domain_accuracy")]
+        panels["groups"] = [(x, "worst_group_accuracy") for x in ("strength", "accuracy")]
         if self.runs["accuracy_by_other_shift"].iloc[0]:
-            panels["other-shifts"] = [curves("accuracy_by_other_shift", "Shifts outside the guarantee")]
+            panels["other-shifts"] = [("domain", "accuracy_by_other_shift")]
         return {name: self._figure(drawn) for name, drawn in panels.items()}
 
     def figures(self) -> list["Figure"]:
         return list(self.named_figures().values())
 
-    def _figure(self, panels: Sequence[Any]) -> "Figure":
-        from estimators.sweeps.plots import Chart, figure
+    def _figure(self, panels: Sequence[tuple[str, str]]) -> "Figure":
+        from estimators.sweeps.plots import Chart
 
-        return figure(Chart(self.summary(), self.references, self.training_gamma, self.title), panels)
+        return Chart(self).figure(panels)
 
     def _has(self, metric: str) -> bool:
         return bool(self.runs[metric].notna().any())
@@ -247,7 +243,7 @@ class Sweep(Result):
             remarks.append(f"Flips count all test rows; the counterfactual changes {edited:.1%} of them.")
         if self.runs["collapsed"].any():
             remarks.append("A collapsed setting gave nearly every row one label, so few flips mean nothing.")
-        return remarks
+        return [*remarks, *self.notes]
 
 
 def _percent(share: Estimate | float) -> str | None:

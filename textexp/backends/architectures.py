@@ -60,14 +60,10 @@ def is_stock(model: Any) -> bool:
     """Whether all of its code is transformers' or torch's: no subclass, hook or replaced ``forward``."""
     code = [hook for name in _HOOKS for hook in getattr(nn.modules.module, f"_global{name}").values()]
     for module in model.modules():
-        code += [
-            type(module),
-            module.forward,
-            *(hook for name in _HOOKS for hook in vars(module)[name].values()),
-        ]
-    return all(
-        str(getattr(each, "__module__", "")).startswith(("transformers.", "torch.nn.")) for each in code
-    )
+        code += [type(module), module.forward]
+        code += [hook for name in _HOOKS for hook in vars(module)[name].values()]
+    homes = (str(getattr(each, "__module__", "")) for each in code)
+    return all(home.startswith(("transformers.", "torch.nn.")) for home in homes)
 
 
 def recognise(model: Any) -> Architecture | None:

@@ -48,9 +48,7 @@ class ForwardPass:
     def last_linear(self) -> nn.Linear:
         """The map from features to logits."""
         body = set(self.model.base_model.modules())
-        maps = [
-            module for module in self.model.modules() if isinstance(module, nn.Linear) and module not in body
-        ]
+        maps = [each for each in self.model.modules() if isinstance(each, nn.Linear) and each not in body]
         if not maps or maps[-1].out_features != self.model.config.num_labels:
             raise CfinvError(f"{type(self.model).__name__} does not end in a linear map to its labels")
         return maps[-1]
@@ -62,9 +60,8 @@ class ForwardPass:
         if "logits" in wanted or "features" in wanted:
             outputs["logits"] = self.architecture.head(vector[:, None])
         if "first" in wanted:
-            outputs["first"] = torch.stack(
-                [*(state.index_select(0, batch.firsts) for state in states[1:]), vector], 1
-            )
+            earlier = [state.index_select(0, batch.firsts) for state in states[1:]]
+            outputs["first"] = torch.stack([*earlier, vector], 1)
         if "mean" in wanted:
             masks = batch.blocks(batch.real)
             means = [torch.cat(list(map(_token_mean, batch.blocks(state), masks))) for state in states]

@@ -65,37 +65,27 @@ def cut(
     rows = rows[np.argsort(-tokens.lengths[rows], kind="stable")]
     blocks: list[tuple[np.ndarray, int]] = []
     used = 0
-    for members, length in (_fixed_blocks if layout.fixed else _tight_blocks)(tokens, rows, layout):
-        if blocks and (layout.fixed or used + len(members) * length > layout.tokens):
+    while len(rows):
+        count, length = _next_block(tokens, rows, layout)
+        if blocks and (layout.fixed or used + count * length > layout.tokens):
             yield _assemble(tokens, blocks, device)
             blocks, used = [], 0
-        blocks.append((members, length))
-        used += len(members) * length
+        members, rows = rows[:count], rows[count:]
+        blocks.append((np.append(members, np.full(count - len(members), len(tokens))), length))
+        used += count * length
     if blocks:
         yield _assemble(tokens, blocks, device)
 
 
-def _tight_blocks(tokens: Tokens, rows: np.ndarray, layout: Layout) -> Iterator[tuple[np.ndarray, int]]:
-    lengths = tokens.lengths[rows]
-    start = 0
-    while start < len(rows):
-        length = int(lengths[start])
-        most = layout.sequences or max(1, layout.tokens // length)
-        wasted = (length - lengths[start : start + most]).cumsum()
-        count = int(np.searchsorted(wasted, layout.padding, side="right"))
-        yield rows[start : start + count], length
-        start += count
-
-
-def _fixed_blocks(tokens: Tokens, rows: np.ndarray, layout: Layout) -> Iterator[tuple[np.ndarray, int]]:
-    start = 0
-    while start < len(rows):
-        power = 1 << (int(tokens.lengths[rows[start]]) - 1).bit_length()
-        length = min(max(power, _SHORTEST_FIXED_LENGTH), layout.max_length)
-        count = max(1, layout.tokens // length)
-        members = rows[start : start + count]
-        yield np.pad(members, (0, count - len(members)), constant_values=len(tokens)), length
-        start += count
+def _next_block(tokens: Tokens, rows: np.ndarray, layout: Layout) -> tuple[int, int]:
+    """The (sequences, length) of the block that ``rows`` begin with. A fixed one may need fillers."""
+    length = int(tokens.lengths[rows[0]])
+    if layout.fixed:
+        length = min(max(1 << (length - 1).bit_length(), _SHORTEST_FIXED_LENGTH), layout.max_length)
+        return max(1, layout.tokens // length), length
+    most = layout.sequences or max(1, layout.tokens // length)
+    wasted = (length - tokens.lengths[rows[:most]]).cumsum()
+    return int(np.searchsorted(wasted, layout.padding, side="right")), length
 
 
 def _assemble(tokens: Tokens, blocks: list[tuple[np.ndarray, int]], device: torch.device) -> MicroBatch:

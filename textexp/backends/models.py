@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -166,7 +166,9 @@ class TextModel:
         device, network = self.model.device, self.network
         places = None if at is None else torch.tensor([*at, 0], device=device)
         values = None
-        with _evaluating(self.model), progress(None, "scoring", len(tokens), unit="text") as bar:
+        with ExitStack() as stack, progress(None, "scoring", len(tokens), unit="text") as bar:
+            stack.callback(self.model.train, self.model.training)
+            self.model.eval()
             for batch in cut(tokens, self.layout, device):
                 part = network(batch, [name], None if places is None else places[batch.rows])[name]
                 if values is None:
@@ -248,9 +250,8 @@ def load_parts(source: Source, auto_class: str, **options: Any) -> tuple[Any, An
             tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     except Exception as error:  # each of the libraries beneath has error types of its own
         where = "folder" if Path(name).is_dir() else "hub model (there is no such folder)"
-        raise CfinvError(
-            f"cannot load {source} as a {where}: {str(error).strip().partition(chr(10))[0]}"
-        ) from error
+        reason = str(error).strip().partition("\n")[0]
+        raise CfinvError(f"cannot load {source} as a {where}: {reason}") from error
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise CfinvError(f"{source} holds no tokenizer; save one beside the model with save_pretrained")
     untrained = [*info["missing_keys"], *(name for name, *_ in info["mismatched_keys"])]
@@ -263,16 +264,6 @@ def position_limit(model: Any) -> int:
     table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
     padding = getattr(table, "padding_idx", None)  # RoBERTa and its kin count positions from beyond it
     return _LONGEST_BY_DEFAULT if limit < 0 else limit - (0 if padding is None else padding + 1)
-
-
-@contextmanager
-def _evaluating(model: torch.nn.Module) -> Iterator[None]:
-    was_training = model.training
-    model.eval()
-    try:
-        yield
-    finally:
-        model.train(was_training)
 
 
 @contextmanager

@@ -1,11 +1,10 @@
 """The result of a text sweep."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from cfinv.errors import listed
-from cfinv.report.views import View
 from estimators.sweeps.result import Sweep
 
 
@@ -21,8 +20,7 @@ class TextSweep(Sweep):
     screened_words: Mapping[str, Sequence[str]] = field(default_factory=dict)
     model: Path | None = None
 
-    def view(self) -> View:
-        view = super().view()
+    def _remarks(self) -> list[str]:
         remarks = [
             f"{method} skips {f'the words that give Z away: {listed(words, 20)}' if words else 'no word'}."
             for method, words in self.screened_words.items()
@@ -31,4 +29,4 @@ class TextSweep(Sweep):
             remarks.append(f"The chosen model is in {self.model}")
         if self.chosen is None:
             remarks.append("Try more epochs, a larger model or lower strengths.")
-        return replace(view, sections=[*view.sections, *remarks])
+        return super()._remarks() + remarks

@@ -3,7 +3,6 @@
 import dataclasses
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 
 import numpy as np
 
@@ -95,8 +94,8 @@ def text_sweep(
         shown["references"] = {"starting model": evaluation.test_metrics(predictions)}
 
     def train(runs: list[Run]) -> Iterable[Trained]:
-        work, total = partial(Fitter.run, keep_model=keep_models), len(planned.runs)
-        done = cluster.map(work, fitter, runs) if cluster else (work(fitter, run, processes) for run in runs)
+        here, total = (fitter.run(run, processes, keep_models) for run in runs), len(planned.runs)
+        done = cluster.train(fitter, runs, keep_models) if cluster else here
         return progress(done, "runs", total, initial=total - len(runs), disable=processes.index > 0)
 
     def collect(trained: Iterable[Trained]) -> TextSweep:

@@ -7,9 +7,8 @@ from estimators.kernel.penalties import penalty
 from textexp.backends.devices import seed_dropout
 from textexp.backends.micro_batches import Layout
 from textexp.backends.models import TextModel
-from textexp.training.loop.optimiser import ScheduledOptimiser
 from textexp.training.loop.processes import Processes
-from textexp.training.loop.step import BatchGradient
+from textexp.training.loop.step import BatchGradient, ScheduledOptimiser
 from textexp.training.loop.vocabulary import used_rows_only
 from textexp.training.recipe import Recipe
 

@@ -9,8 +9,8 @@ import torch
 from estimators.mitigation.methods import METHODS
 from textexp.backends.models import TextModel
 from textexp.training.loop.fitting import batch_loss
-from textexp.training.loop.optimiser import ScheduledOptimiser
 from textexp.training.loop.processes import Processes
+from textexp.training.loop.step import ScheduledOptimiser
 from textexp.training.methods import Examples
 from textexp.training.recipe import Recipe
 from textexp.training.sweeping import text_sweep

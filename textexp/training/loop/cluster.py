@@ -7,21 +7,19 @@ is tried.
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 from unittest.mock import patch
 
 import torch
 
 from cfinv.errors import CfinvError, option, require_extra
-from estimators.sweeps.runs import Run
+from estimators.sweeps.runs import Run, Trained
 from textexp.backends.devices import find_device
 from textexp.training.loop.fitting import Fitter
 from textexp.training.loop.processes import Processes
-
-T = TypeVar("T")
 
 _RETRIES = 5
 _LOCAL_VARIABLES = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
@@ -54,10 +52,8 @@ class Cluster:
         if self.gpus is not None and not 0 <= self.gpus <= 1:
             raise CfinvError(f"a run's share of a GPU must be from 0 to 1, not {self.gpus}")
 
-    def map(
-        self, work: Callable[[Fitter, Run, Processes], T], fitter: Fitter, runs: Sequence[Run]
-    ) -> Iterator[T]:
-        """The result of ``work`` for each run, as they finish. A run whose worker dies starts again."""
+    def train(self, fitter: Fitter, runs: Sequence[Run], keep_models: bool) -> Iterator[Trained]:
+        """The runs, as they finish. A run whose worker dies starts again."""
         with _connected(self.address) as ray:
             gpus = float(ray.cluster_resources().get("GPU", 0) > 0) if self.gpus is None else self.gpus
             cpus = self.cpus or 1
@@ -65,28 +61,24 @@ class Cluster:
                 present = ray.cluster_resources().get(kind, 0)
                 if self.address == "local" and wanted > present:  # a real cluster may yet grow
                     raise CfinvError(f"each run asks for {wanted:g} {kind}, but this machine has {present:g}")
-            task = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=_RETRIES)(_work_alone)
+            task = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=_RETRIES)(_run_alone)
             shared = ray.put(fitter)
-            waiting = {task.remote(work, shared, run, cpus, gpus): run for run in runs}
+            waiting = {task.remote(shared, run, keep_models, cpus, gpus): run for run in runs}
             while waiting:
                 (done,), _ = ray.wait(list(waiting))
                 run = waiting.pop(done)
                 try:
-                    result = ray.get(done)
+                    yield ray.get(done)
                 except ray.exceptions.RayTaskError as error:
                     raise error.cause from error
                 except ray.exceptions.RayError as error:
-                    raise CfinvError(
-                        f"Ray could not finish the run {run.key}: {type(error).__name__}"
-                    ) from error
-                yield result
+                    cause = type(error).__name__
+                    raise CfinvError(f"Ray could not finish the run {run.key}: {cause}") from error
 
 
-def _work_alone(
-    work: Callable[[Fitter, Run, Processes], T], fitter: Fitter, run: Run, cpus: int, gpus: float
-) -> T:
+def _run_alone(fitter: Fitter, run: Run, keep_model: bool, cpus: int, gpus: float) -> Trained:
     torch.set_num_threads(cpus)
-    return work(fitter, run, Processes(find_device("cuda" if gpus else "cpu"), share=gpus or 1.0))
+    return fitter.run(run, Processes(find_device("cuda" if gpus else "cpu"), share=gpus or 1.0), keep_model)
 
 
 @contextmanager

@@ -26,8 +26,8 @@ from textexp.backends.tokens import Tokens
 from textexp.texts import Text
 from textexp.training.checkpoint import Checkpoint
 from textexp.training.loop.batches import Batches
-from textexp.training.loop.optimiser import ScheduledOptimiser
 from textexp.training.loop.processes import Processes
+from textexp.training.loop.step import ScheduledOptimiser
 from textexp.training.loop.vocabulary import used_rows_only
 from textexp.training.methods import Examples
 from textexp.training.recipe import Recipe

@@ -6,6 +6,8 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
+from accelerate import PartialState
+from accelerate.utils import broadcast_object_list, gather_object, reduce
 from torch import Tensor
 
 from cfinv.errors import CfinvError
@@ -26,8 +28,6 @@ class Processes:
     @classmethod
     def join(cls, device: str | None = None) -> Self:
         """Join the launcher's group, if there is one. There, ``device`` can only name a kind of device."""
-        from accelerate import PartialState
-
         wanted = find_device(device)
         state = PartialState(cpu=wanted.type == "cpu")  # without this flag, CPU processes never meet
         if state.num_processes == 1:
@@ -40,8 +40,6 @@ class Processes:
         """Replace each tensor by its sum over the processes, in one exchange."""
         if self.count == 1:
             return
-        from accelerate.utils import reduce
-
         total = reduce(torch.cat([tensor.flatten() for tensor in tensors]), "sum")
         for tensor, part in zip(tensors, total.split([tensor.numel() for tensor in tensors]), strict=True):
             tensor.copy_(part.view_as(tensor))
@@ -50,8 +48,6 @@ class Processes:
         """``compute(arange(rows))``, of which each process does a part."""
         if self.count == 1:
             return compute(np.arange(rows))
-        from accelerate.utils import gather_object
-
         mine = np.array_split(np.arange(rows), self.count)[self.index]
         return np.concatenate(gather_object([compute(mine)] if len(mine) else []))
 
@@ -59,8 +55,6 @@ class Processes:
         """Run ``action`` in the first process alone. All get its value, or its error about bad input."""
         if self.count == 1:
             return action()
-        from accelerate.utils import broadcast_object_list
-
         outcome: list[Any] = [None, None]
         if self.index == 0:
             try:
@@ -75,6 +69,4 @@ class Processes:
 
 def is_first() -> bool:
     """Whether this process is alone, or the first of the group that ``Processes.join`` has joined."""
-    from accelerate import PartialState
-
     return PartialState().is_main_process
