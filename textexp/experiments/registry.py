@@ -33,5 +33,5 @@ def experiment(name: str, **options: Any) -> Result:
         Joshi, Pan and He (2022), Are all spurious features in natural language alike?
     """
     checked = ExperimentOptions(name, **options)
-    module = name.replace("joshi-", "joshi2022.") if name.startswith("joshi-") else f"veitch2021.{name}"
-    return importlib.import_module(f"textexp.experiments.{module.replace('-', '_')}").run(checked)
+    module = name.replace("joshi-", "joshi2022.") if name.startswith("joshi-") else "veitch2021.comparison"
+    return importlib.import_module(f"textexp.experiments.{module}").run(checked)

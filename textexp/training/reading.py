@@ -115,9 +115,7 @@ def _split_keys(texts: Sequence[Text], edits: Sequence[Text] | None) -> list[str
     is_row = np.isin(edited, own)
     links = coo_array((np.ones(is_row.sum()), (own[is_row], edited[is_row])), shape=(len(hashes),) * 2)
     families = csgraph.connected_components(links, directed=False)[1][own].tolist()
-    first: dict[int, str] = {}
-    for family, key in zip(families, keys, strict=False):
-        first[family] = min(key, first.get(family, key))
+    first = dict(sorted(zip(families, keys, strict=False), reverse=True))  # a family's least key comes last
     return [first[family] for family in families]
 
 

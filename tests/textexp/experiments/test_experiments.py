@@ -13,15 +13,13 @@ from estimators.sweeps.runs import plan
 from textexp.corpora.generated import generated_reviews
 from textexp.corpora.nli import has_negation
 from textexp.experiments.options import NAMES, ExperimentOptions
-from textexp.experiments.veitch2021 import anti_causal, causal, comparison, mnli, synthetic
+from textexp.experiments.veitch2021 import comparison
 from textexp.training.recipe import Recipe
 from textexp.training.sweeping import text_sweep
 
-MODULES = {"synthetic": synthetic, "anti-causal": anti_causal, "causal": causal, "mnli": mnli}
-
 
 def task_of(name, **options):
-    return MODULES[name].task(ExperimentOptions(name, **options))
+    return comparison.TASKS[name](ExperimentOptions(name, **options))
 
 
 @pytest.fixture(scope="module")

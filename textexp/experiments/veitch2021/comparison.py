@@ -5,15 +5,30 @@ from typing import Any
 from estimators.mitigation.methods import resolve
 from textexp.experiments.loading import title
 from textexp.experiments.options import ExperimentOptions
+from textexp.experiments.veitch2021 import mnli, reviews
 from textexp.training.methods import TEXT_METHODS
 from textexp.training.recipe import PAPER_STRENGTHS, preset_recipe
 from textexp.training.result import TextSweep
 from textexp.training.sweeping import text_sweep
-from textexp.training.task import Task
+
+TASKS = {
+    "synthetic": reviews.synthetic,
+    "anti-causal": reviews.anti_causal,
+    "causal": reviews.causal,
+    "mnli": mnli.task,
+}
+_DESCRIPTIONS = {
+    "synthetic": 'Y is a rating of 4 or 5 stars, and Z a suffix on "the" and "and" that the counterfactual '
+    "swaps.",
+    "anti-causal": "Y is whether the category is {1}, and Z a rating of 4 or 5 stars against 1 or 2.",
+    "causal": "Z is 4 or 5 stars against 1 or 2, and Y whether the helpful votes pass Z's threshold.",
+    "mnli": 'Z is whether the hypothesis has "nobody", "no", "never" or "nothing".',
+}  # {1} is the name of the label 1
 
 
-def compare(task: Task, options: ExperimentOptions, description: str, rule: str = "signature") -> TextSweep:
+def run(options: ExperimentOptions) -> TextSweep:
     """By default it sets the paper's two penalties beside no penalty, reweighting, and screening."""
+    task, rule = TASKS[options.name](options), "worst-group" if options.name == "mnli" else "signature"
     recipe, compared = preset_recipe(options.preset, **options.recipe), ["none", "marginal", "conditional"]
     if options.preset != "paper":
         compared += ["reweighting", f"screened-{task.structure.signature}"]
@@ -24,5 +39,5 @@ def compare(task: Task, options: ExperimentOptions, description: str, rule: str 
     if options.preset == "paper" and penalised == {True}:
         runs.setdefault("strengths", PAPER_STRENGTHS)
     sizes = ", ".join(f"{len(split.y):,} {part}" for part, split in list(task.splits().items())[:3])
-    notes = [f"{description} Rows: {sizes}."]
+    notes = [f"{_DESCRIPTIONS[options.name].format(*task.labels)} Rows: {sizes}."]
     return text_sweep(task, recipe, title=title(options, recipe.model), notes=notes, **runs)

@@ -4,20 +4,13 @@ import pandas as pd
 
 from cfinv.errors import CfinvError
 from cfinv.structure import Structure
-from estimators.sweeps.result import Sweep
 from textexp.corpora.nli import LABELS, has_negation, letters
 from textexp.corpora.splits import PARTS, split
 from textexp.experiments.loading import load_pairs
 from textexp.experiments.options import ExperimentOptions
-from textexp.experiments.veitch2021.comparison import compare
 from textexp.training.task import Split, Task
 
 SHARES = (0.5, 0.2, 0.3)  # Sagawa et al.'s: the rare groups need large held-out parts
-
-
-def run(options: ExperimentOptions) -> Sweep:
-    description = 'Z is whether the hypothesis has "nobody", "no", "never" or "nothing".'
-    return compare(task(options), options, description, rule="worst-group")
 
 
 def task(options: ExperimentOptions) -> Task:
