@@ -21,6 +21,7 @@ from estimators.sweeps.runs import ERM, Run, Strengths, Trained, plan
 
 R = TypeVar("R", bound=Result)
 S = TypeVar("S", bound=Sweep)
+OnFirst = Callable[[Callable[[], Any]], Any]
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ def run_sweep(
     train: Callable[[list[Run]], Iterable[Trained]],
     collect: Callable[[Iterable[Trained]], S],
     record: SweepRecord | None,
-    on_first: Callable[[Callable[[], Any]], Any] = operator.call,
+    on_first: OnFirst = operator.call,
 ) -> S:
     """``collect`` every planned run. With a ``record``, ``train`` gets only those that its folder lacks.
 
@@ -111,6 +112,7 @@ def run_parts(
     out: str | os.PathLike[str] | None,
     settings: Mapping[str, Any],
     figure: str,
+    on_first: OnFirst = operator.call,
 ) -> R:
     """The same for work that is no sweep: ``collect`` the JSON data that each of the ``parts`` computes.
 
@@ -119,11 +121,18 @@ def run_parts(
     """
     if out is None:
         return collect([compute() for compute in progress(parts.values(), "runs")])
-    with closing(RunFolder(out)) as folder:
+    folder = RunFolder(out)
+
+    def begin() -> list[str]:
         folder.claim(settings, {})
-        paths = {name: folder.path / f"{name}.json" for name in parts}
-        for name in progress([name for name in parts if not paths[name].exists()], "runs"):
-            folder.add_json(paths[name].name, parts[name]())
-        result = collect([json.loads(path.read_bytes()) for path in paths.values()])
+        return [name for name in parts if not (folder.path / f"{name}.json").exists()]
+
+    def conclude() -> R:
+        result = collect([json.loads((folder.path / f"{name}.json").read_bytes()) for name in parts])
         folder.conclude(result, {figure: result.plot()}, runs=result.to_frame())
         return result
+
+    with closing(folder):
+        for name in progress(on_first(begin), "runs"):
+            on_first(partial(folder.add_json, f"{name}.json", parts[name]()))
+        return on_first(conclude)

@@ -78,6 +78,7 @@ def test_two_processes_equal_one(toy_model, tokenizer, pairs, task, recipe, tmp_
         )
     record = json.loads((tmp_path / "out" / "runs" / "none-0-seed0" / "run.json").read_text())
     assert record["environment"]["processes"] == 2
+    assert (tmp_path / "joshi" / "result.json").is_file()
 
 
 def test_ray_loses_no_run_and_repeats_none_when_a_worker_is_killed(

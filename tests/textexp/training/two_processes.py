@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 import transformers
 
+import textexp
 from estimators.kernel.penalties import penalty
 from estimators.sweeps.folder import RunFolder
 from estimators.sweeps.result import Sweep
@@ -68,6 +69,8 @@ if __name__ == "__main__":
         )
     Sweep.named_figures = lambda sweep: {}
     sweep = text_sweep(task, recipe, strengths=[8], out=folder / "out", keep_models=True, device="cpu")
+    joshi = {"model": recipe.model, "rows": 1000, "seeds": 1, "epochs": 1, "device": "cpu"}
+    assert len(textexp.experiment("joshi-subsampling", out=folder / "joshi", **joshi).runs) == 4
     (folder / f"found{processes.index}").write_bytes(
         pickle.dumps((both(*batch, folder, processes), sweep.runs))
     )

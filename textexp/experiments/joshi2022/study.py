@@ -66,6 +66,7 @@ class PairStudy:
             self.options.runs.get("out"),
             {"experiment": name, "data": data, "recipe": self.recipe, "seeds": seeds},
             figure=name,
+            on_first=self.processes.on_first,
         )
 
 
