@@ -46,7 +46,11 @@ class Alignment:
         sentences = [f"Outputs stand for labels thus: {listed(pairs)}." * bool(pairs), self.doubt]
         return " ".join(
             filter(
-                None, [*sentences, f"These are no label, and count as wrong: {listed(idle)}." * bool(idle)]
+                None,
+                [
+                    *sentences,
+                    f"No row has these labels, so they count as wrong: {listed(idle)}." * bool(idle),
+                ],
             )
         )
 
@@ -65,7 +69,7 @@ def align(answers: Answers, *, y: Levels, is_ordered: bool = False) -> Alignment
             f"cannot match the predictions ({listed(answers.classes)}) with the labels of {y.column!r} "
             f"({listed(y.names)}); {advice}"
         )
-    is_assumed = by_name is None or not (answers.is_named or answers.is_single)
+    is_assumed = by_name is None or not (answers.is_named or (answers.is_single and answers.kind == "labels"))
     # Models list three classes in every order, so there a name's position needs the data's support.
     rival = _rival(answers, y, accepts, at_all=by_name is None and answers.is_named and len(y.names) > 2)
     if rival is None:
@@ -78,7 +82,12 @@ def align(answers: Answers, *, y: Levels, is_ordered: bool = False) -> Alignment
             f"the outputs ({listed(answers.classes)}) may stand for the labels ({listed(y.names)}) by "
             f"position, but the data fit this matching as well or better: {other}; {advice}"
         )
-    return Alignment(y.names, answers.classes, accepts, f"They would be right far more often with {other}.")
+    return Alignment(
+        y.names,
+        answers.classes,
+        accepts,
+        f"The model is wrong so often that another reading fits far better: {other}.",
+    )
 
 
 def best_fit(answers: Answers, *, y: Levels) -> list[int] | None:

@@ -32,6 +32,7 @@ class Answers:
         is_named: The classes have names of their own, and not just their positions.
         is_open: The classes are only those that were answered, so there may be more.
         is_single: There is one score, that of the last class, and the first class is all else.
+        is_partial: It gave the scores of its best guesses alone, so that only the labels can be used.
         notes: Spellings that were merged.
     """
 
@@ -43,6 +44,7 @@ class Answers:
     is_open: bool = False
     is_single: bool = False
     notes: Sequence[str] = ()
+    is_partial: bool = False
 
     @property
     def names(self) -> np.ndarray:
@@ -52,7 +54,11 @@ class Answers:
     @property
     def sum_to_one(self) -> bool:
         """Whether each row is a distribution over the classes."""
-        return self.kind != "scores" and not (abs(self.scores.sum(1) - 1) > _ROUNDING).any()
+        return (
+            self.kind != "scores"
+            and not self.is_partial
+            and not (abs(self.scores.sum(1) - 1) > _ROUNDING).any()
+        )
 
     def take(self, rows: np.ndarray) -> "Answers":
         """The answers of ``rows``; the row -1 has none."""
@@ -68,7 +74,8 @@ class Answers:
         code = Levels.of(self.classes).find(label)
         if code is None and not self.is_open:
             if not (str(label).isdecimal() and int(str(label)) < len(self.classes)):
-                raise unknown("label", label, self.classes)
+                hint = f"; name the outputs with {option('labels')}" * (not self.is_named)
+                raise CfinvError(f"{unknown('label', label, self.classes)}{hint}")
             code = int(str(label))
         name = str(label) if code is None or self.is_open else self.classes[code]
         own = np.zeros(len(self.scores)) if code is None else self.scores[:, code]
@@ -76,7 +83,8 @@ class Answers:
         other = self.classes[not code] if is_pair else f"not {name}"
         decisions = np.where(self.decisions < 0, -1, self.decisions == code)
         scores = np.stack([-own if self.kind == "scores" else 1 - own, own], axis=1)
-        return Answers((other, name), scores, decisions, self.kind, is_single=True, notes=self.notes)
+        single: dict[str, Any] = {"is_named": True, "is_open": False, "is_single": True}
+        return replace(self, classes=(other, name), scores=scores, decisions=decisions, **single)
 
 
 def as_table(given: Any, source: str) -> pd.DataFrame:
@@ -96,7 +104,9 @@ def as_table(given: Any, source: str) -> pd.DataFrame:
             table = pd.DataFrame(rows).rename(columns=str).sort_index(axis=1)
             table.attrs["by_name"] = True
             return table
-        return pd.DataFrame({0: [max(row, key=row.get) for row in rows]})  # only its best guesses are listed
+        table = pd.DataFrame({0: [max(row, key=row.get) for row in rows]})
+        table.attrs["is_partial"] = True
+        return table
     if len({len(row) for row in rows} - {0}) != 1 or any(isinstance(row, Mapping) for row in rows):
         raise CfinvError(f"{source} returned rows of different forms; return probabilities or labels")
     table = pd.DataFrame(rows, dtype=float)
@@ -163,7 +173,17 @@ def from_labels(table: pd.DataFrame, names: Sequence[str] | None, source: str) -
     scores = np.where(decisions[:, None] < 0, math.nan, decisions[:, None] == np.arange(len(classes)))
     is_single = len(classes) == 2 and truths(classes) == [0, 1]
     is_named = names is not None or not all(map(_NUMBERED.fullmatch, classes))
-    return Answers(classes, scores, decisions, "labels", is_named, names is None, is_single, found.notes)
+    return Answers(
+        classes,
+        scores,
+        decisions,
+        "labels",
+        is_named,
+        names is None,
+        is_single,
+        found.notes,
+        "is_partial" in table.attrs,
+    )
 
 
 def _among(found: Levels, names: Sequence[str], are_booleans: bool) -> list[int]:

@@ -129,34 +129,36 @@ class Predictor:
 
     def _in_order(self, call: Callable[[Any], Any], inputs: Any) -> pd.DataFrame:
         """One call's answers in the order of its inputs, which a pandas index may say that they are not."""
-        given = call(inputs)
+        is_table = isinstance(inputs, pd.DataFrame)
+        handed = inputs.copy(deep=False) if is_table else inputs.copy()
+        given = call(handed)
         table = as_table(given, self.name)
         if len(table) != len(inputs):
             raise CfinvError(
                 f"{self.name} must return one answer for each of {len(inputs):,} rows, not {len(table):,}"
             )
-        counted, is_table = pd.RangeIndex(len(inputs)), isinstance(inputs, pd.DataFrame)
-        wanted = inputs.index if is_table else counted
-        if not hasattr(given, "iloc") or given.index.equals(wanted):
-            return table
-        order = given.index.get_indexer(wanted) if given.index.is_unique else np.full(len(wanted), -1)
-        is_reordered, is_fresh = order.min() >= 0 and wanted.is_unique, given.index.equals(counted)
-        if not is_reordered and (is_fresh or not is_table):
-            return table
-        if is_reordered and is_table:
-            if not is_fresh:
-                return table.iloc[order]
-            # 0, 1, 2 may be fresh positions or the table's own index, sorted. A sorted table tells which.
+        counted = pd.RangeIndex(len(inputs))
+        wanted, now = (
+            rows.index if is_table else pd.Index(rows, tupleize_cols=False) for rows in (inputs, handed)
+        )
+        index = given.index if hasattr(given, "iloc") else counted
+        is_counted, order = index.equals(counted), _positions(index, wanted)
+        if hasattr(given, "iloc") and order is not None and (index.equals(wanted) or not is_counted):
+            return table.iloc[order]
+        # Otherwise they are by position, unless the function has sorted its input or its output.
+        is_sorted = not now.equals(wanted) and _positions(now, wanted) is not None
+        if not is_sorted and hasattr(given, "iloc") and order is not None:
             again = as_table(call(inputs.sort_index()), self.name).iloc[order].to_numpy()
-            if (
+            is_sorted = not (
                 np.allclose(again, table, atol=1e-4)
                 if again.dtype.kind == "f"
                 else np.array_equal(again, table)
-            ):
-                return table
+            )
+        if not is_sorted and (is_counted or not (is_table or _positions(index, counted) is not None)):
+            return table
         raise CfinvError(
-            f"the index of {self.name}'s answers leaves their rows in doubt; return an array, in the order "
-            "of the inputs"
+            f"{self.name} reorders its input or the index of its answers, which leaves their rows in doubt; "
+            "return an array, in the order in which the inputs came"
         )
 
     def _features(self, frame: pd.DataFrame) -> pd.DataFrame:
@@ -189,7 +191,9 @@ class Predictor:
         if answers.kind == "scores" and not any_scale and (self.threshold or not self.competes):
             given = answers.scores[:, answers.is_single :]
             farthest = given.flat[abs(given - 0.5).argmax()]
-            raise CfinvError(f"{self.name} returned {farthest:.4g}, which is not a probability")
+            raise CfinvError(f"{self.name} returned {farthest:.4g}, not a probability; take a softmax")
+        if answers.kind == "labels" and self.threshold not in (None, 0.5):
+            raise CfinvError(f"a threshold needs every label's probability, which {self.name} does not give")
         is_independent = answers.kind == "probabilities" and (
             self.competes is False or not answers.sum_to_one
         )
@@ -207,3 +211,11 @@ class Predictor:
         elif len(answers.classes) > 2:
             raise CfinvError(f"a threshold needs {option('label')}, from: {listed(answers.classes, 40)}")
         return answers.at(self.threshold or 0.5) if self.threshold or is_independent else answers
+
+
+def _positions(index: pd.Index, wanted: pd.Index) -> np.ndarray | None:
+    """Where each of ``wanted`` is in ``index``, if the two hold the same rows."""
+    if index.equals(wanted):
+        return np.arange(len(index))
+    order = index.get_indexer(wanted) if index.is_unique and wanted.is_unique else None
+    return order if order is not None and order.min() >= 0 else None

@@ -87,9 +87,7 @@ def audit(
     frame = _table(data, predictors, [*attributes, *([] if y is None else [y])])
     parts = [_attribute(columns.levels(frame, name, allow_missing=True)) for name in attributes]
     of_y = None if y is None else _labels(frame, y)
-    current, *earlier = (
-        read_predictions(each, frame, y=of_y, threshold=threshold, positive=positive) for each in predictors
-    )
+    current, *earlier = read_predictions(predictors, frame, y=of_y, threshold=threshold, positive=positive)
 
     def against(of_z: Levels, alone: tuple[Audit, ...] = ()) -> Audit:
         rows = AuditedRows(current, of_z, of_y, conditional)
@@ -188,4 +186,4 @@ def _compared(rows: AuditedRows, earlier: AuditedRows) -> Baseline:
             raise CfinvError(f"comparing models takes their decisions. {earlier.predictions.reading}")
     judged = rows.kept & (rows.y is not None and rows.y.known)
     changes = [] if right is None or was_right is None else 1.0 * right[judged] - was_right[judged]
-    return Baseline(earlier.gap, earlier.groups, stats.mean(changes))
+    return Baseline(earlier.predictions.reading, earlier.gap, earlier.groups, stats.mean(changes))

@@ -4,6 +4,7 @@ Where the decision is not evident it is left out, with the reason. A guess could
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,10 +27,16 @@ class Predictions:
 
     @property
     def tested(self) -> np.ndarray:
-        """(rows, d): a single score, the indicator of one of two labels, or a column for each class."""
+        """(rows, d): a single score, the indicator of one of two labels, or a column for each class.
+
+        Decisions that do not follow from the scores, as under a threshold for each group, are tested too.
+        """
         answers = self.answers
         is_one = answers.is_single or (answers.kind == "labels" and len(answers.classes) == 2)
-        return answers.scores[:, -1:] if is_one else answers.scores
+        scores = answers.scores[:, -1:] if is_one else answers.scores
+        chosen = answers.decisions[:, None] == np.arange(len(answers.classes))
+        is_overruled = (answers.scores[chosen] < answers.scores[chosen.any(1)].max(1)).any()
+        return np.hstack([scores, chosen]) if is_overruled and not is_one else scores
 
     def correct(self, y: Levels | None) -> np.ndarray | None:
         """Whether each row's decision is right, which means nothing where it or the label is missing."""
@@ -37,31 +44,56 @@ class Predictions:
 
 
 def read_predictions(
-    predictor: Predictor, frame: pd.DataFrame, *, y: Levels | None, threshold: float | None, positive: object
-) -> Predictions:
-    """The predictor's answers on ``frame``, aligned with Y."""
+    predictors: list[Predictor],
+    frame: pd.DataFrame,
+    *,
+    y: Levels | None,
+    threshold: float | None,
+    positive: object,
+) -> list[Predictions]:
+    """Each predictor's answers on ``frame``, aligned with Y. The threshold is on the first scores' scale."""
     one_score = threshold is not None or positive is not None
+    given = [_answers(each, frame, None if one_score else y, y) for each in predictors]
+    scale = next((answers.kind for answers in given if answers.kind != "labels"), None)
+    if one_score and scale is None:
+        raise CfinvError(f"{option('threshold')} and {option('positive')} apply to scores, not to labels")
+    if positive is not None:
+        if y is None:
+            raise CfinvError(f"{option('positive')} names a label of Y, so it needs {option('y')}")
+        positive = y.names[y.code(positive)]
+    return [_read(answers, y, threshold if answers.kind == scale else None, positive) for answers in given]
+
+
+def _answers(predictor: Predictor, frame: pd.DataFrame, hint: Levels | None, y: Levels | None) -> Answers:
+    is_several = len(predictor.columns) > 1
     try:
-        answers = predictor.answer(frame, y=None if one_score else y, any_scale=True)
+        answers = predictor.answer(frame, y=hint, any_scale=True)
     except CfinvError as error:
-        if len(predictor.columns) > 1 and "number" in str(error):
-            raise CfinvError(f"{error}; {_versions()}") from None
-        raise
-    if answers.is_single and answers.kind != "labels":
-        return _one_score(answers, y, threshold, positive)
-    if one_score:
-        raise CfinvError(
-            f"{option('threshold')} and {option('positive')} apply to one column of scores, "
-            "not to labels or to a column for each label"
-        )
-    if answers.kind == "labels":
-        return _aligned(answers, y, "Predictions were read as labels.")
-    if len(predictor.columns) > 1 and predictor.labels is None and _may_be_versions(answers, y):
+        raise (
+            CfinvError(f"{error}; {_versions()}") if is_several and "number" in str(error) else error
+        ) from None
+    if is_several and predictor.labels is None and _may_be_versions(answers, y):
         raise CfinvError(
             f"the columns {listed(answers.classes)} do not look like one model's scores for each label; "
             f"{_versions()}, and if they are such scores, name the label of each with {option('labels')}"
         )
-    return _aligned(answers, y, "The highest score gives the decision.")
+    return answers
+
+
+def _read(answers: Answers, y: Levels | None, threshold: float | None, positive: Any) -> Predictions:
+    if answers.kind == "labels":
+        return _aligned(answers, y, "Predictions were read as labels.")
+    if answers.is_single:
+        return _one_score(answers, y, threshold, positive)
+    found = _aligned(answers, y, "The highest score gives the decision.")
+    if threshold is None and positive is None:
+        return found
+    if not answers.sum_to_one or (positive is None and len(answers.classes) > 2):
+        raise CfinvError(
+            f"{option('threshold')} and {option('positive')} apply to one column of scores, or to the "
+            "probability of the label that is named as positive"
+        )
+    return _one_score(found.answers.about(positive or found.answers.classes[1]), y, threshold, None)
 
 
 def _versions() -> str:
@@ -91,31 +123,21 @@ def _aligned(answers: Answers, y: Levels | None, reading: str) -> Predictions:
         names = tuple(y.names[label] for label in accepts.argmax(0))
         decisions = np.append(order.argsort(), -1)[answers.decisions]
         answers = replace(answers, classes=names, scores=answers.scores[:, order], decisions=decisions)
-    elif answers.is_single and answers.kind != "labels" and not answers.is_named:
-        answers = replace(answers, classes=("negative", "positive"))
     remark = alignment.doubt if answers.is_single else str(alignment)
     return Predictions(answers, f"{reading} {remark}".strip(), True, accepts)
 
 
-def _one_score(answers: Answers, y: Levels | None, threshold: float | None, positive: object) -> Predictions:
-    if y is not None and len(y.names) > 2 and not answers.is_named:
+def _one_score(answers: Answers, y: Levels | None, threshold: float | None, positive: Any) -> Predictions:
+    if y is not None and positive is not None:
+        other = y.names[y.names[0] == positive] if len(y.names) == 2 else f"not {positive}"
+        answers = replace(answers, classes=(other, positive), is_named=True)
+    elif y is not None and len(y.names) > 2 and not answers.is_named:
         refuse_placeholder(y)
-        if threshold is not None or positive is not None:
-            raise CfinvError(
-                f"{option('threshold')} and {option('positive')} need two labels, and Y has {len(y.names):,}"
-            )
-        reading = (
-            f"One score cannot choose among {len(y.names):,} labels, so accuracy and the gap are left out"
-        )
-        return Predictions(answers, f"{reading}; give a column for each label.", False)
-    if positive is not None:
-        if y is None:
-            raise CfinvError(f"{option('positive')} names a label of Y, so it needs {option('y')}")
-        name = y.names[y.code(positive)]
-        other = (
-            next((each for each in y.names if each != name), "other") if len(y.names) < 3 else f"not {name}"
-        )
-        answers = replace(answers, classes=(other, name), is_named=True)
+        problem = f"score cannot choose among {len(y.names):,} labels"
+        advice = f"give a column for each label, or name the score's own with {option('positive')}"
+        if threshold is not None:
+            raise CfinvError(f"one {problem}; {advice}")
+        return Predictions(answers, f"One {problem}, so accuracy and the gap are left out; {advice}.", False)
     if threshold is not None or answers.kind == "scores":
         threshold = (
             _evident_threshold(answers.scores[answers.decisions >= 0, 1]) if threshold is None else threshold
@@ -129,11 +151,11 @@ def _one_score(answers: Answers, y: Levels | None, threshold: float | None, posi
     try:
         found = _aligned(answers, y, "")
     except CfinvError:
-        advice = f"For accuracy, say with {option('positive')} which label of Y that is "
-        advice += f"({listed(y.names if y else ())})."
-        found = Predictions(replace(answers, classes=("negative", "positive")), advice)
+        advice = f"The data leave in doubt which label of Y that is ({listed(y.names if y else ())}); "
+        advice += f"for accuracy, name it with {option('positive')}."
+        found = Predictions(replace(answers, classes=("low", "high")), advice)
     level = "" if threshold is None else f" from {threshold:g} up"
-    meaning = f"Predictions were read as {answers.kind}, which predict {found.answers.classes[1]}{level}."
+    meaning = f"Predictions were read as {answers.kind}, which predict {found.answers.classes[1]!r}{level}."
     return replace(found, reading=f"{meaning} {found.reading}".strip())
 
 

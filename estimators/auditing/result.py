@@ -31,6 +31,7 @@ _NO_PATH = (
 class Baseline:
     """An earlier model on the same rows. ``accuracy_change`` is the model's less this one's, row by row."""
 
+    reading: str
     gap: Gap
     groups: tuple[GroupAccuracy, ...]
     accuracy_change: Estimate
@@ -174,9 +175,11 @@ class Audit(SignatureTest, Gated):
             )
             sections.append(f"Gap in {gap.name}, in points: {_points(gap)}." + where * (gap.value > 0))
         if earlier := self.baseline:
+            least = min(earlier.groups, key=lambda group: group.value)
             sections.append(
-                f"The baseline's gap, in points: {_points(earlier.gap)}. Change in accuracy from it, "
-                f"in points and paired by row: {_points(earlier.accuracy_change)}."
+                f"The baseline: {earlier.reading} Its gap in points is {_points(earlier.gap)}, and its worst "
+                f"group's accuracy is {least:.1%}. The change in accuracy from it, in points and paired by "
+                f"row, is {_points(earlier.accuracy_change)}."
             )
         if self.detectable_gap < 1:
             sections.append(

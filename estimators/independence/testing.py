@@ -176,7 +176,9 @@ def _test(
 
 def _largest(strata: list[Stratum], tested: list[_Label]) -> float:
     """The effect size between the two levels of Z that differ most, which a mean over pairs dilutes."""
-    place = {level: at for at, level in enumerate({level for part in strata for level in part.levels or ()})}
+    place = {
+        level: at for at, level in enumerate(sorted({one for part in strata for one in part.levels or ()}))
+    }
     totals = np.zeros((len(place), len(place)))
     for stratum, label in zip(strata, tested, strict=True):
         own = [place[level] for level in stratum.levels or ()]

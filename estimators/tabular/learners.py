@@ -16,7 +16,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cfinv.errors import CfinvError, unknown
-from cfinv.levels import Levels, check_same_rows, read_levels
+from cfinv.levels import Levels, check_same_rows, read_levels, refuse_placeholder
 from cfinv.structure import Structure
 from estimators.cells import comparable
 from estimators.kernel.inputs import check_rows, measurements
@@ -233,15 +233,20 @@ class InvariantClassifier(ClassifierMixin, _Learner):
         """
         check_same_rows(X=X, y=y, z=z)
         x, target = validate_data(self, X, y, accept_sparse="csr", dtype=float)
+        if pd.isna(target).any():
+            raise CfinvError("y holds None, but every row needs a label; drop such rows")
         check_classification_targets(target)
         is_declared = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
         levels = _noted(read_levels(y if is_declared else target, "y", is_label=True))
         if not levels.known.all():
-            raise CfinvError(f"y holds {str(target[~levels.known][0])!r}, but every row needs a label")
+            raise CfinvError(
+                f"y holds {str(target[~levels.known][0])!r}, but every row needs a label"
+            )
         if len(levels.names) < 2:
             raise CfinvError("y has only one class, so there is nothing to learn")
         # scikit-learn wants the classes as they were given, and in numpy's order.
-        given = target[np.unique(levels.codes, return_index=True)[1]]
+        refuse_placeholder(levels)
+        given = pd.Series(target).groupby(levels.codes).agg(lambda own: own.mode()[0]).to_numpy(target.dtype)
         self.classes_, ranks = np.unique(given, return_inverse=True)
         return self._fit(x, ranks[levels.codes], z, len(given))
 

@@ -92,8 +92,14 @@ class Stress(Flips, Gated):
 
     @property
     def gate(self) -> Gate:
-        rate = self.flip_rate
-        found = f"the label flipped on {round(rate.value * rate.n):,} of {rate.n:,} edited rows, {rate:.1%}"
+        # An edit of every row would dilute one of a few, so each is judged alone too.
+        rates = {"": self.flip_rate} | {f" ({each.name})": each.flip_rate for each in self.perturbations}
+        name, rate = next(
+            (item for item in rates.items() if item[1].value > self.tolerance), ("", self.flip_rate)
+        )
+        found = (
+            f"the label flipped on {round(rate.value * rate.n):,} of {rate.n:,} edited rows{name}, {rate:.1%}"
+        )
         constant = (
             f"the model gave every text the label {self.constant_label}, and a model that has collapsed to "
             "one label never flips; test it on texts of the other labels too"
@@ -138,7 +144,7 @@ class Stress(Flips, Gated):
                 )
                 for each in self.examples
             ]
-            sections.append(ReportTable("Worst examples", ("edit", "label", "p(first label)"), rows))
+            sections.append(ReportTable("Worst examples", ("edit", "label", "p(original label)"), rows))
         return View(str(self.gate), sections)
 
     def plot(self) -> "Figure":

@@ -83,6 +83,8 @@ def examine(subject: Interventions, truth: Labeller, model: ModelLabels, context
     own = truth is model
     meanings = {name: [name] for name in true.classes}
     if not own:
+        if isinstance(truth, ModelLabels) and len(set(truth.given.values())) == 1:
+            raise CfinvError(f"the reference gives every text the label {true.names[0]}, so it shows nothing")
         y = Levels("the true labels", true.decisions, true.classes)
         meanings = align(predicted, y=y, is_ordered=not true.is_open).accepted
     with_it, without = Counter(true.names[: len(having)]), Counter(true.names[len(having) :])

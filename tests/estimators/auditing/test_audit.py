@@ -182,7 +182,7 @@ def test_what_is_left_out_is_counted(table, tmp_path):
         ({}, {"z": "zz"}, "did you mean 'z'"),
         ({}, {"permutations": 10}, "could not fail"),
         ({}, {"tolerance": -1}, "tolerance="),
-        ({}, {"prediction": ["p", "logit"], "threshold": 0}, "one column"),
+        ({}, {"prediction": lambda t: np.c_[-t.logit, t.logit], "threshold": 0}, "one column"),
         ({}, {"structure": "causal"}, "unknown structure"),
     ],
 )

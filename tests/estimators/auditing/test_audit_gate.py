@@ -77,7 +77,7 @@ def test_a_baseline_is_compared_row_by_row():
     change = result.baseline.accuracy_change
     assert change.value == pytest.approx((new - old).mean()) and change.lower > 0
     assert change.upper - change.value == pytest.approx(1.964 * (new - old).sem(), rel=1e-3)
-    assert result.baseline.gap == run(table, "old").gap and "baseline's gap" in str(result)
+    assert result.baseline.gap == run(table, "old").gap and "The baseline:" in str(result)
 
 
 def test_answers_are_aligned_by_their_index():
@@ -87,6 +87,7 @@ def test_answers_are_aligned_by_their_index():
         (table, lambda t: t.p.sample(frac=1, random_state=1)),
         (table.set_axis(table.index * 2), lambda t: t.sort_values("y").p),
         (shuffled, lambda t: t.p),
+        (table, lambda t: t.sort_values("logit", inplace=True) or t.p),
         (shuffled, lambda t: pd.Series(t.p.to_numpy())),
     ]:
         assert run(rows, function).gap.value == 1
@@ -159,3 +160,35 @@ def test_a_label_that_may_mean_unlabelled_is_settled_by_an_option(cli, tmp_path)
         command = ("audit", tmp_path / "t.csv", "--prediction", name, *ROLES)
         assert "--missing 'y=-1'" in cli(*command).error
         assert cli(*command, "--missing", "y=-1").json["groups"] == run(table[9:], name).to_dict()["groups"]
+
+
+def test_decisions_that_the_probabilities_do_not_show_are_tested():
+    class ByGroup(LogisticRegression):
+        def predict_proba(self, X):
+            return super().predict_proba(X.assign(z=0))
+
+        def predict(self, X):
+            return (self.predict_proba(X)[:, 1] > 0.5 + 0.25 * X.z).astype(int)
+
+    table = sample()
+    result = run(table, ByGroup().fit(table[["logit", "z"]], table.y))
+    assert result.verdict == "failed" and result.gap.value < 0.5
+
+
+def test_a_score_of_the_other_label_gives_no_accuracy_until_it_is_named():
+    table = sample().assign(p_0=lambda t: 1 - t.p)
+    assert run(table, "p_0").worst_group is None and "positive=" in run(table, "p_0").reading
+    assert run(table, "p_0", positive=0).groups == run(table).groups
+    assert run(table, "p_0", positive=1).worst_group.accuracy < 0.3
+
+
+def test_a_threshold_applies_to_the_scores_that_it_can_mean():
+    table = sample().assign(q=lambda t: 1 - t.p, old=lambda t: np.where(t.p > 0.5, "yes", "no"))
+    strict, plain = run(table, threshold=0.7).groups, run(table).groups
+    for baseline in ("logit", "old"):
+        result = run(table, baseline=baseline, threshold=0.7, positive=1)
+        assert (result.groups, result.baseline.groups) == (strict, plain)
+    assert run(table, ["q", "p"], threshold=0.7).groups == strict != plain
+    three = table.assign(y=np.array(["a", "b", "c"])[table.y * (1 + table.index % 2)])
+    right = ((three.p < 0.5) == (three.y == "a")).groupby([three.y, three.z]).mean()
+    assert run(three, "q", positive="a").to_frame().accuracy.tolist() == pytest.approx(right.tolist())

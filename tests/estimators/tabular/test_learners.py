@@ -139,3 +139,15 @@ def test_fitting_without_z_says_so():
 def test_bad_input(options, z, message):
     with pytest.raises(CfinvError, match=message):
         InvariantClassifier(**{"structure": "anti-causal", **options}).fit(X, Y, z=z)
+
+
+def test_labels_keep_their_commonest_spelling_and_placeholders_are_refused():
+    y, z = np.random.default_rng(0).integers(2, size=(2, 200))
+    x, names = y[:, None] * 1.0, np.array(["poor", "good"], dtype=object)[y]
+    names[y.argmax()] = "Good"
+    model = InvariantClassifier("anti-causal", strength=1, steps=30)
+    with pytest.warns(UserWarning, match="'Good' as 'good'"):
+        assert model.fit(x, names, z=z).score(x, names) == 199 / 200
+    for labels in (np.where(np.arange(200) < 9, -1, y), np.where(np.arange(200) < 9, None, names)):
+        with pytest.raises(CfinvError, match="unknown|needs a label"):
+            model.fit(x, labels, z=z)

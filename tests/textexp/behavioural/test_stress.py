@@ -126,11 +126,11 @@ def test_a_label_of_three_asks_only_whether_it_is_the_likeliest():
         (biased, ["he"], {"perturbation": lambda text: None}, "edited text 0"),
         (biased, ["he"], {"threshold": 50}, "between 0 and 1"),
         (biased, ["he"], {"label": "toxic"}, "unknown label"),
-        (lambda texts: [[2.5, -1.0]] * len(texts), ["he"], {}, "not a probability"),
+        (lambda texts: [[2.5, -1.0]] * len(texts), ["he"], {}, "a probability"),
         (lambda texts: [[0.5, np.nan]] * len(texts), ["he"], {}, "NaN"),
         (lambda texts: ["nan"] * len(texts), ["he"], {}, "no label"),
         (lambda texts: [None] * len(texts), ["he"], {}, "None"),
-        (lambda texts: [np.nan] * len(texts), ["he"], {}, "not a probability"),
+        (lambda texts: [np.nan] * len(texts), ["he"], {}, "a probability"),
         (lambda texts: [0.5], ["he"], {}, "one answer for each"),
         (lambda texts: [{"label": "a"}] * len(texts), ["he"], {}, "probabilities or labels"),
         (lambda texts: pd.Series([0.1, 0.9])[::-1], ["he"], {"perturbation": "gender"}, "in doubt"),
@@ -140,3 +140,29 @@ def test_a_label_of_three_asks_only_whether_it_is_the_likeliest():
 def test_bad_input_is_named(model, texts, options, message):
     with pytest.raises(CfinvError, match=message):
         stress(model, texts, **options)
+
+
+def test_another_perturbation_never_dilutes_a_failure_into_a_pass():
+    result = stress(biased, ["she is here", *(f"it is good {n}" for n in range(40))], tolerance=0.05)
+    assert (
+        result.flip_rate.value < 0.05
+        and result.verdict == "failed"
+        and "1 of 1 edited rows (gender)" in result.reason
+    )
+
+
+def test_a_top_score_alone_gives_labels_and_no_probabilities():
+    def top(texts):
+        return [{"label": str(int(p > 0.5)), "score": max(p, 1 - p)} for p in biased(texts)]
+
+    result = stress(top, TEXTS, "gender")
+    assert (result.flip_rate.value, result.mean_probability_change.n) == (0.5, 0)
+    with pytest.raises(CfinvError, match="every label's probability"):
+        stress(top, TEXTS, "gender", label=1, threshold=0.3)
+
+
+def test_answers_follow_their_texts_or_are_refused():
+    by_text = stress(lambda texts: pd.Series(biased(texts), texts).sort_index(), TEXTS, "gender")
+    assert by_text.directions == stress(biased, TEXTS, "gender").directions
+    with pytest.raises(CfinvError, match="in doubt"):
+        stress(lambda texts: texts.sort(reverse=True) or biased(texts), TEXTS, "gender")

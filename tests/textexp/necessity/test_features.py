@@ -155,6 +155,7 @@ def test_a_feature_in_every_text_has_no_ps_and_no_category():
         ({"features": "not", "contexts": 0}, "at least 1"),
         ({"features": "not", "counterfactuals": ["a", "b", "c"]}, "all three"),
         ({"features": Feature("x", lambda t: "not" in t, str, str), "removal": None}, "no edit removed"),
+        ({"features": "not", "reference": lambda batch: [1] * len(batch)}, "every text the label 1"),
         ({}, "name features"),
     ],
 )
@@ -191,7 +192,7 @@ def test_a_model_leans_on_a_cue_that_sways_it_more_than_the_label():
 
     found = features(model, texts, "cue", reference=truth, **options)["cue"]
     assert (found.pn.value, found.ps.value, found.model.ps.value, found.leans) == (0, 0.3, 1, True)
-    never_with_the_label = [text.replace("sure", "shut") for text in texts]
+    never_with_the_label = [text.replace("sure", "shut") for text in texts] + ["sure"] * 20
     found = features(model, never_with_the_label, "cue", reference=truth, **options)["cue"]
     assert (found.pn.n, found.leans) == (0, None)
 
