@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cfinv.errors import located
+from cfinv.report.plotting import Figure
 from scm.core.model import CausalModel
 from scm.core.values import Value, Variable
 from scm.exact.queries import Event, Query, distribution, expectation
@@ -13,7 +14,6 @@ from scm.io.model_files import is_json, parse_sections, read_model_file, save
 
 if TYPE_CHECKING:
     import networkx as nx
-    from matplotlib.figure import Figure
 
     from scm.montecarlo.sampling import Sample
 
@@ -154,7 +154,7 @@ class SCM(CausalModel):
 
         return d_separated(self.graph, first, second, given, selected)
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The causal graph."""
         from scm.io.drawing import plot_graph
 

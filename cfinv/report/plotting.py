@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 from cfinv.report.views import show
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from matplotlib.figure import Figure as Figure
 
     from cfinv.stats import Estimate
+else:
+    Figure = "matplotlib.figure.Figure"  # for annotations, which must not load matplotlib
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW, GREY = COLOURS = (

@@ -10,11 +10,11 @@ from enum import Enum, StrEnum
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
+from cfinv.report.plotting import Figure
 from cfinv.report.views import ReportTable, View, to_html, to_terminal
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.figure import Figure
     from rich.console import RenderableType
 
 
@@ -51,10 +51,10 @@ class Result(ABC):
         """The verdict, sentences and tables that the terminal, Jupyter and reports show."""
 
     @abstractmethod
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The result as one matplotlib figure."""
 
-    def figures(self) -> list["Figure"]:
+    def figures(self) -> list[Figure]:
         """The figures of the HTML report."""
         return [self.plot()]
 

@@ -1,22 +1,19 @@
 """The picture of an audit: under the signature, the distributions in each panel coincide."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from cfinv.report.plotting import COLOURS, draw_intervals, percent, plain, subplots
+from cfinv.report.plotting import COLOURS, Figure, draw_intervals, percent, plain, subplots
 from estimators.auditing.rows import AuditedRows, GroupAccuracy
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _MOST_PANELS = 5
 _MOST_BARS = 10
 _BINS = 25
 
 
-def plot_audit(data: AuditedRows, ranked: Sequence[str | None], groups: Sequence[GroupAccuracy]) -> "Figure":
+def plot_audit(data: AuditedRows, ranked: Sequence[str | None], groups: Sequence[GroupAccuracy]) -> Figure:
     """A panel for each label, or of many for the first in ``ranked``, and one for ``groups``."""
     panels = _panels(data, ranked)
     count = len(panels) + bool(groups)

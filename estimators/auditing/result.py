@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from cfinv.errors import listed, option
 from cfinv.gates import Gate, Gated
+from cfinv.report.plotting import Figure
 from cfinv.report.results import jsonable
 from cfinv.report.views import ReportTable, View
 from cfinv.stats import Estimate
@@ -17,9 +17,6 @@ from estimators.auditing.gaps import GROSS_GAP, Gap, detectable_gaps
 from estimators.auditing.plots import plot_audit
 from estimators.auditing.rows import AuditedRows, GroupAccuracy
 from estimators.independence.result import MOST_SHOWN, NOT_SUFFICIENT, SignatureTest, cell_name
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _NO_PATH = (
     "causal-selected assumes that there is no causal path from Z to Y. If there is one, an invariant "
@@ -111,14 +108,14 @@ class Audit(SignatureTest, Gated):
         """One row for each group."""
         return pd.DataFrame(jsonable(self.groups))[["y", "z", "rows", "accuracy", "lower", "upper"]]
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The distribution of predictions for each level of Z, and accuracy by group."""
         ranked = sorted(self.cells, key=lambda cell: (cell.pvalue, -cell.mmd2.value))
         return plot_audit(
             self.data, [cell.y for cell in ranked], self._shown_groups() if self.worst_group else []
         )
 
-    def figures(self) -> list["Figure"]:
+    def figures(self) -> list[Figure]:
         return [self.plot(), super().plot()]
 
     def _doubt(self, rejected: bool) -> str | None:

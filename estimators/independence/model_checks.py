@@ -10,7 +10,7 @@ import numpy as np
 import scm
 from cfinv.errors import CfinvError, option, worded
 from cfinv.gates import Gate, Gated, GateVerdict
-from cfinv.report.plotting import draw_intervals, subplots
+from cfinv.report.plotting import Figure, draw_intervals, subplots
 from cfinv.report.results import Basis
 from cfinv.report.views import ReportTable, View
 from cfinv.stats import Estimate
@@ -22,7 +22,6 @@ from scm.theory.veitch2021.theorems import SIGNATURE_THEOREMS
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.figure import Figure
 
 _LEVEL = 0.01
 _MOST_DISCRETE_VALUES = 20
@@ -103,7 +102,7 @@ class EstimatedVerification(Gated):
         )
         return View(f"Estimated: {verdicts}.", [ReportTable("", columns, rows), note, f"{self.gate}."])
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         figure, axes = subplots(size=(6, 2.2))
         findings = {f.signature: f for f in self.statements.values()}.values()
         names = [f"{f.signature} (p = {f.pvalue:.3g})" for f in findings]

@@ -5,14 +5,13 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 
-from cfinv.report.plotting import BLUE, GREY, RED, draw_intervals, subplots
+from cfinv.report.plotting import BLUE, GREY, RED, Figure, draw_intervals, subplots
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View, show
 from cfinv.stats import Estimate
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.figure import Figure
 
 LEVEL = 0.05
 NOT_SUFFICIENT = (
@@ -144,7 +143,7 @@ class SignatureTest(Result):
         table = ReportTable(title, ("cell", "rows", self.measure, "adjusted p"), rows)
         return [*sections, *self.notes, table]
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """Each cell's effect size, and the statistic among its permutations."""
         cells = self._shown_cells()
         size = (10 if self.permutations else 6, max(3, 1.2 + 0.28 * len(cells)))

@@ -7,14 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cfinv.errors import CfinvError
-from cfinv.report.plotting import subplots
+from cfinv.report.plotting import Figure, subplots
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View
 from estimators.partial_id.tian_pearl import Block, blocks, evidence, numerators
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.figure import Figure
 
 TOLERANCE = 1e-12
 _NAMES = ("pn", "ps", "pns", "harm", "ace")
@@ -75,7 +74,7 @@ class StratumBounds(Result):
             [ReportTable("Medians over the strata", ["Quantity", "Lower", "Upper"], rows)],
         )
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """How the ends of PN, PS and PNS are spread over the strata."""
         figure, axes = subplots(1, 3, size=(9, 3), sharey=True)
         for panel, name in zip(axes, _NAMES, strict=False):

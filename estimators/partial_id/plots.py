@@ -2,20 +2,16 @@
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
-from cfinv.report.plotting import BLUE, GREY, SKY, draw_intervals, subplots
+from cfinv.report.plotting import BLUE, GREY, SKY, Figure, draw_intervals, subplots
 from cfinv.stats import Estimate
 from estimators.partial_id.linear.estimands import TITLES
 from estimators.partial_id.solving import Bound
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 _NOTHING = Estimate(math.nan, math.nan, math.nan, 0)
 
 
-def plot_bounds(rows: Mapping[str, Mapping[str, Bound]], confidence: float | None, title: str) -> "Figure":
+def plot_bounds(rows: Mapping[str, Mapping[str, Bound]], confidence: float | None, title: str) -> Figure:
     """A panel for each quantity, with a bar for each row's bounds and a line for its confidence limits."""
     names = list(next(iter(rows.values())))
     columns = min(len(names), 3)

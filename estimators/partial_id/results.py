@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cfinv.errors import CfinvError, unknown
+from cfinv.report.plotting import Figure
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View, show
 from estimators.partial_id.by_assumption import bounds_by_assumption
@@ -18,7 +19,6 @@ from estimators.partial_id.solving import Bound, BoundsSolver
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.figure import Figure
 
     from scm.model import SCM
 
@@ -165,12 +165,12 @@ class Bounds(Result):
         why = "" if self.study.are_counts else ", since shares carry no sample size"
         return f"{sharp} Sampling noise is not allowed for{why}."
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """How the bounds narrow as data and assumptions are added."""
         steps = bounds_by_assumption(self.study, self.question, self.confidence, self.quantities)
         return plot_bounds(steps, self.confidence, "What each source and assumption adds")
 
-    def figures(self) -> list["Figure"]:
+    def figures(self) -> list[Figure]:
         answered = self._answered_groups()
         return [self.plot(), *([plot_bounds(answered, self.confidence, "By subgroup")] if answered else [])]
 

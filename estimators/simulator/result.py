@@ -1,14 +1,11 @@
 """The result of a simulation: a sweep, beside the exact rules and what the theory expects."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
+from cfinv.report.plotting import Figure
 from estimators.simulator.theory import INVARIANT_RULE
 from estimators.sweeps.result import Sweep
 from scm.model import SCM
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -27,7 +24,7 @@ class Simulation(Sweep):
     reachable_gammas: tuple[float, float]
     test_rows: int | None
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """Accuracy across the domains, what the worst of them costs in training, and the stress test."""
         panels = [("domain", "accuracy_by_domain"), ("accuracy", "worst_domain_accuracy")]
         drawn = self._figure([*panels, ("strength", "mean_probability_change")])

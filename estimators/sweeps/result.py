@@ -4,12 +4,13 @@ import dataclasses
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import pandas as pd
 
 from cfinv import stats
 from cfinv.errors import CfinvError
+from cfinv.report.plotting import Figure
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View
 from cfinv.stats import Estimate
@@ -17,9 +18,6 @@ from cfinv.structure import Structure
 from estimators.sweeps.choice import choose, named_rule
 from estimators.sweeps.metrics import Evaluation, has_power
 from estimators.sweeps.runs import ERM, Run, Trained
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _SHARES = {
     "accuracy": "accuracy",
@@ -152,13 +150,13 @@ class Sweep(Result):
             sections.append(self._other_shifts(summary))
         return View(self._headline(), [*sections, *self._remarks()])
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The main panel of each of ``named_figures``."""
         panels = [("domain", "accuracy_by_domain")] if self._has("worst_domain_accuracy") else []
         panels += [("accuracy", "flip_rate")] if self._has("flip_rate") else []
         return self._figure([*panels, ("accuracy", "worst_group_accuracy")])
 
-    def named_figures(self) -> dict[str, "Figure"]:
+    def named_figures(self) -> dict[str, Figure]:
         """The analogues of Veitch et al.'s Figures 2 and 3 ("stress"), 5 ("domains") and 6 ("groups").
 
         Those that the evaluation has no data for are left out.
@@ -174,10 +172,10 @@ class Sweep(Result):
             panels["other-shifts"] = [("domain", "accuracy_by_other_shift")]
         return {name: self._figure(drawn) for name, drawn in panels.items()}
 
-    def figures(self) -> list["Figure"]:
+    def figures(self) -> list[Figure]:
         return list(self.named_figures().values())
 
-    def _figure(self, panels: Sequence[tuple[str, str]]) -> "Figure":
+    def _figure(self, panels: Sequence[tuple[str, str]]) -> Figure:
         from estimators.sweeps.plots import Chart
 
         return Chart(self).figure(panels)

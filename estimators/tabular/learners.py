@@ -239,9 +239,7 @@ class InvariantClassifier(ClassifierMixin, _Learner):
         is_declared = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
         levels = _noted(read_levels(y if is_declared else target, "y", is_label=True))
         if not levels.known.all():
-            raise CfinvError(
-                f"y holds {str(target[~levels.known][0])!r}, but every row needs a label"
-            )
+            raise CfinvError(f"y holds {str(target[~levels.known][0])!r}, but every row needs a label")
         if len(levels.names) < 2:
             raise CfinvError("y has only one class, so there is nothing to learn")
         # scikit-learn wants the classes as they were given, and in numpy's order.

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cfinv.report.plotting import plain, subplots
+from cfinv.report.plotting import Figure, plain, subplots
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.figure import Figure
 
 
 def stacked_bars(
@@ -19,7 +18,7 @@ def stacked_bars(
     parts: Mapping[Any, Sequence[Any]],
     colours: Iterable[str] = (),
     **settings: Any,
-) -> "Figure":
+) -> Figure:
     """A bar for each name, from the top down, made of ``parts``. ``settings`` are those of the axes."""
     labels, shades = list(map(plain, names)), iter(colours)
     figure, axes = subplots(size=(7.5, 1.6 + 0.3 * len(labels)))

@@ -2,19 +2,16 @@
 
 import math
 import statistics
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import networkx as nx
 import numpy as np
 
-from cfinv.report.plotting import BLUE, GREY, ORANGE, RED, SKY, plain, subplots
+from cfinv.report.plotting import BLUE, GREY, ORANGE, RED, SKY, Figure, plain, subplots
 from cfinv.structure import Structure
 from scm.core.graphs import causal_graph, parse_edges, selected_nodes
 from scm.core.model import CausalModel
 from scm.core.roles import Roles
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _COLUMN_WIDTH = 1.8
 _TYPICAL_EDGES = {
@@ -33,7 +30,7 @@ _STYLES: dict[str, dict[str, Any]] = {
 }
 
 
-def plot_graph(source: CausalModel | Structure | nx.DiGraph) -> "Figure":
+def plot_graph(source: CausalModel | Structure | nx.DiGraph) -> Figure:
     """Draw a causal graph, with causes on the left.
 
     Args:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cfinv.errors import CfinvError, unknown
-from cfinv.report.plotting import BLUE, plain, subplots
+from cfinv.report.plotting import BLUE, Figure, plain, subplots
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View, show
 from scm.core.values import as_array, at
@@ -18,7 +18,6 @@ from scm.montecarlo.sampling import draw_noise, scalar_columns
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.figure import Figure
 
 _FEWEST_EFFECTIVE_DRAWS = 30
 
@@ -82,7 +81,7 @@ class Counterfactual(Result):
         setting = ", ".join(f"{name}={show(value)}" for name, value in self.intervention.items())
         return View(f"This unit under {setting}", [table, how])
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         columns = list(scalar_columns(self.values).items())[:6]
         figure, panels = subplots(1, len(columns), size=(1 + 2.6 * len(columns), 2.8), squeeze=False)
         for axes, (name, column) in zip(panels[0], columns, strict=True):

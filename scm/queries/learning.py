@@ -9,7 +9,7 @@ import numpy as np
 
 from cfinv.errors import CfinvError, located, unknown
 from cfinv.progress import progress
-from cfinv.report.plotting import BLUE, RED, draw_intervals, subplots
+from cfinv.report.plotting import BLUE, RED, Figure, draw_intervals, subplots
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View
 from cfinv.stats import Estimate
@@ -22,7 +22,6 @@ from scm.queries.necessity import causation
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.figure import Figure
 
 _WARM_UP = 80
 _TOTAL_SPREAD = 0.1
@@ -80,7 +79,7 @@ class PosteriorCausation(_PosteriorSummary):
         caution = "Where data fix a quantity only up to bounds, its spread inside them reflects the prior."
         return View(headline, [self._table(), caution, self.diagnosis])
 
-    def plot(self, bounds: Mapping[str, tuple[Any, Any]] | None = None) -> "Figure":
+    def plot(self, bounds: Mapping[str, tuple[Any, Any]] | None = None) -> Figure:
         """Draw a histogram of each quantity's draws.
 
         Args:
@@ -156,7 +155,7 @@ class Posterior(_PosteriorSummary):
     def view(self) -> View:
         return View(f"The posterior from {self.rows:,} rows. {self._diagnosis()}", [self._table()])
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         estimates = self._estimates()
         figure, axes = subplots(size=(6, 1.2 + 0.3 * len(estimates)))
         draw_intervals(axes, list(estimates), list(estimates.values()))

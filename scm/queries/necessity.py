@@ -8,7 +8,7 @@ import numpy as np
 
 from cfinv.errors import CfinvError, listed, option, worded
 from cfinv.levels import truths
-from cfinv.report.plotting import plain
+from cfinv.report.plotting import Figure, plain
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View, show
 from scm.core.equations import Table
@@ -22,7 +22,6 @@ from scm.model import SCM
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -94,7 +93,7 @@ class Causation(Result):
         )
         return r"$$\begin{aligned}" + r" \\ ".join(lines) + r"\end{aligned}$$"
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         quantities = self._quantities()
         names = [f"{name} {_summary(value)}" for name, value in quantities.items()]
         sizes = [

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import networkx as nx
 
 from cfinv.errors import CfinvError, LimitError
+from cfinv.report.plotting import Figure
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View
 from scm.core.graphs import node_set, parse_edges, selected_nodes
@@ -16,7 +17,6 @@ from scm.io.display import numeric_frame
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.figure import Figure
 
 MOST_OBSERVED = 14
 _MOST_ROWS_SHOWN = 32
@@ -68,7 +68,7 @@ class Signatures(Result):
         rows = [(given, given in self.minimal) for given in self.conditioning_sets]
         return numeric_frame(rows, columns=["given", "minimal"])
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         from scm.io.drawing import plot_graph
 
         return plot_graph(self.graph)

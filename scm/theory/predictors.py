@@ -6,6 +6,7 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 from cfinv.errors import CfinvError
+from cfinv.report.plotting import Figure
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View, show
 from scm.core.values import Value, assignment
@@ -18,7 +19,6 @@ from scm.theory.problem import PredictorForm, Problem
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class PredictorCheck(Result):
         example = f"{who} gets {first}, but {second}."
         return View("The predictor is not counterfactually invariant.", [self._table(), example])
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         groups = {
             self.problem.describe(fields, cell): law.probabilities("m")
             for fields in ("z", "yz")

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from cfinv.errors import CfinvError, option, worded
 from cfinv.gates import Gate
 from cfinv.progress import progress
-from cfinv.report.plotting import GREY, subplots
+from cfinv.report.plotting import GREY, Figure, subplots
 from cfinv.report.results import jsonable
 from cfinv.report.views import ReportTable, View, show
 from scm.examples.catalogue import ModelSource, file_or_example
@@ -20,9 +20,6 @@ from scm.theory.minimax import Minimax
 from scm.theory.problem import Problem
 from scm.theory.statements import THEOREMS, Statement, Verdict, with_conjectures
 from scm.theory.summaries import GatedUnderLoss, headline, statements_gate
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _MOST_ROWS_SHOWN = 16
 _TRIVIAL = "trivial, with one compatible domain"
@@ -167,7 +164,7 @@ class Verification(GatedUnderLoss):
             f"The saddle-point condition {saddle}.",
         ]
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         problem = self.problem
         rules = problem.bayes_rule(), problem.invariant_rule(), self.minimax.rule
         figure, axes = subplots(size=(7, 3.6))

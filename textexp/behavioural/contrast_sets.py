@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,16 +12,13 @@ from cfinv.alignment import align
 from cfinv.errors import CfinvError
 from cfinv.gates import Gate, Gated, checked_share
 from cfinv.levels import check_same_rows
-from cfinv.report.plotting import BLUE, draw_shares, subplots
+from cfinv.report.plotting import BLUE, Figure, draw_shares, subplots
 from cfinv.report.results import Basis
 from cfinv.report.views import ReportTable, View
 from cfinv.stats import Estimate, share
 from textexp.backends.classifiers import as_classifier
 from textexp.edits.display import highlight
 from textexp.texts import Text, checked_labels, checked_texts, shuffled
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _MOST_GROUPS_LISTED = 30
 
@@ -102,7 +99,7 @@ class Contrast(Gated):
             sections.append(ReportTable("The most confident errors", ("pair", "true", "predicted"), rows))
         return View(str(self.gate), sections)
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         names, rates = zip(*self._rates(), strict=True)
         figure, axes = subplots(size=(7, 1.3 + 0.35 * len(names)))
         draw_shares(axes, names, rates, "Accuracy on contrasting pairs", BLUE)

@@ -1,20 +1,16 @@
 """What a stress test found."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from cfinv.gates import Gate, Gated
-from cfinv.report.plotting import BLUE, GREEN, RED, draw_shares, subplots
+from cfinv.report.plotting import BLUE, GREEN, RED, Figure, draw_shares, subplots
 from cfinv.report.results import Basis
 from cfinv.report.views import ReportTable, View
 from cfinv.stats import Estimate, FlipRate
 from textexp.edits.display import highlight
 from textexp.texts import Text
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _MOST_DIRECTIONS = 10
 
@@ -147,7 +143,7 @@ class Stress(Flips, Gated):
             sections.append(ReportTable("Worst examples", ("edit", "label", "p(original label)"), rows))
         return View(str(self.gate), sections)
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         tested = [each for each in self.perturbations if each.applied]
         names = [f"{each.name} (n = {each.applied:,})" for each in tested]
         directions, shares = zip(*self._directions(), strict=True)

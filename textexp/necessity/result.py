@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from cfinv.errors import unknown
-from cfinv.report.plotting import BLUE, GREY, RED, plain, subplots
+from cfinv.report.plotting import BLUE, GREY, RED, Figure, plain, subplots
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View, show
 from cfinv.stats import Estimate
@@ -15,7 +15,6 @@ from textexp.texts import shown
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.figure import Figure
 
 _ADVICE = {
     Category.IRRELEVANT: "Invariance is the right goal: stress-test it, and remove any reliance with a "
@@ -154,7 +153,7 @@ class Features(Result):
             sections += [f"{step.title()}{f' of {names}' * (len(ways) > 1)}: {way}." for names, way in ways]
         return View(self._headline(), sections)
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         figure, axes = subplots(size=(6.5, 6))
         axes.grid(False)
         axes.axhline(PN_NEEDED, color=GREY, linewidth=0.8)

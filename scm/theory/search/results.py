@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from cfinv.errors import CfinvError, option
 from cfinv.gates import Gate
 from cfinv.io.files import write_text
-from cfinv.report.plotting import BLUE, RED
+from cfinv.report.plotting import BLUE, RED, Figure
 from cfinv.report.views import Listing, ReportTable, View
 from scm.io.display import numeric_frame, stacked_bars
 from scm.io.model_files import dumps, is_json, to_document
@@ -19,7 +19,6 @@ from scm.theory.summaries import GatedUnderLoss
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.figure import Figure
 
 #: Fewer would miss, over one time in twenty, a claim that a quarter of all models break.
 _FEWEST_TESTS = 11
@@ -128,7 +127,7 @@ class Falsification(GatedUnderLoss):
         file, confirm = Listing(dumps(self.model)), f"To confirm it: {self._confirmation('MODEL')}"
         return View(f"{self.statement} is false: {self.witness}.", [claim, file, counts, confirm])
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         if self.model is not None:
             return self.model.plot()
         stages = ["Tried", "Met the hypotheses", "Broke the conclusion"]
@@ -183,7 +182,7 @@ class Ablation(GatedUnderLoss):
         note += " Some searches were cut short." * any(search.stopped for search in self.searches)
         return View(f"{found} of {len(rows)} hypotheses have a counterexample when dropped.", [table, note])
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         labels = {True: "Counterexample found", False: "None found"}
         parts = {labels[found]: [s.met * (s.found == found) for s in self.searches] for found in labels}
         names = [search.statement for search in self.searches]

@@ -4,12 +4,11 @@ import random
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from cfinv.errors import worded
 from cfinv.gates import Gate
 from cfinv.progress import progress
-from cfinv.report.plotting import BLUE, GREY, RED, SKY
+from cfinv.report.plotting import BLUE, GREY, RED, SKY, Figure
 from cfinv.report.views import ReportTable, View
 from scm.examples.catalogue import example, example_names
 from scm.io.display import stacked_bars
@@ -17,9 +16,6 @@ from scm.theory.problem import Problem
 from scm.theory.search.generation import design_for, designs_for, random_candidate
 from scm.theory.statements import THEOREMS, Statement, Verdict, forms, with_conjectures
 from scm.theory.summaries import GatedUnderLoss, headline, statements_gate
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -92,7 +88,7 @@ class Survey(GatedUnderLoss):
         verdicts = {name: counts.verdict for name, counts in self.statements.items()}
         return View(headline(verdicts, Verdict), [table, note, f"{self.gate}."])
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         counts = self.statements.values()
         parts = {
             "Verified": [c.met - c.trivial - c.refuted for c in counts],

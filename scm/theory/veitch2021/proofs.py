@@ -9,12 +9,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cfinv.errors import CfinvError, LimitError, unknown
 from cfinv.gates import Gate, Gated
 from cfinv.progress import progress
-from cfinv.report.plotting import BLUE, GREY, ORANGE, RED
+from cfinv.report.plotting import BLUE, GREY, ORANGE, RED, Figure
 from cfinv.report.results import Basis
 from cfinv.report.views import ReportTable, View
 from scm.exact.rational_functions import budget
@@ -30,9 +30,6 @@ from scm.theory.search.generation import designs_for
 from scm.theory.statements import THEOREMS, Statement, forms, with_conjectures
 from scm.theory.summaries import headline, statements_gate
 from scm.theory.veitch2021.general_models import freed, general_model
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 class ProofStatus(StrEnum):
@@ -135,7 +132,7 @@ class Proofs(Gated):
         summary = summary or "No statement applies for all parameter values."
         return View(summary, [table, scope, *notes, f"{self.gate}."])
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         names = [proof.statement + (f", {proof.family}" if proof.family else "") for proof in self.proofs]
         shapes = Counter(zip(names, (proof.status for proof in self.proofs), strict=True))
         names = list(dict.fromkeys(names))

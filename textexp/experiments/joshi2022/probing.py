@@ -1,12 +1,12 @@
 """How easily "!!" and word overlap are read from an NLI model's vectors, and what erasing them costs."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cfinv.report.plotting import BLUE, ORANGE, subplots
+from cfinv.report.plotting import BLUE, ORANGE, Figure, subplots
 from cfinv.report.views import ReportTable, View
 from cfinv.stats import mean, mean_share
 from estimators.mitigation.erasure import inlp_rounds, leace
@@ -16,9 +16,6 @@ from textexp.experiments.joshi2022.result import JoshiResult
 from textexp.experiments.joshi2022.study import OVERLAP, PUNCTUATION, PairStudy, exclaimed, require, texts
 from textexp.experiments.options import ExperimentOptions
 from textexp.training.recipe import Recipe
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _TIED = "!! tied to the label"
 _FEATURES = (PUNCTUATION, OVERLAP, _TIED)
@@ -133,7 +130,7 @@ class Probed(JoshiResult):
             [note, extractability, erasure, self.directions_table()],
         )
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         figure, panels = subplots(1, 3, size=(11, 3.8), sharey=True)
         for axes, feature in zip(panels, _FEATURES, strict=True):
             own = self.runs[self.runs["feature"] == feature]

@@ -1,12 +1,12 @@
 """Train on one group of a feature, with balanced labels, and test on both groups (Joshi et al. 2022)."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cfinv.report.plotting import BLUE, ORANGE, subplots
+from cfinv.report.plotting import BLUE, ORANGE, Figure, subplots
 from cfinv.report.views import ReportTable, View
 from cfinv.stats import mean, mean_share
 from textexp.backends.models import TextModel
@@ -14,9 +14,6 @@ from textexp.experiments.joshi2022.result import JoshiResult
 from textexp.experiments.joshi2022.study import OVERLAP, PUNCTUATION, PairStudy, exclaimed, require, texts
 from textexp.experiments.options import ExperimentOptions
 from textexp.training.recipe import Recipe
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _LABELS = ("non-entailment", "entailment")  # hardly any pair of high overlap is neutral
 _ONE_GROUP, _CONTROL = "the group with it", "any rows"
@@ -110,7 +107,7 @@ class Subsampled(JoshiResult):
         note = f"{self.method} Each model has about {self.runs['train_rows'].mean():,.0f} training rows."
         return View(headline, [note, ReportTable("", columns, rows), self.directions_table()])
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         figure, panels = subplots(1, 2, size=(8, 3.6), sharey=True)
         for axes, feature in zip(panels, (PUNCTUATION, OVERLAP), strict=True):
             for shift, trained_on, colour in ((-0.04, _ONE_GROUP, BLUE), (0.04, _CONTROL, ORANGE)):
