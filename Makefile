@@ -38,7 +38,7 @@ test-xla:
 	touch $@
 
 .venv/dev: .venv/core
-	$(INSTALL) --editable '.[text,ray,dev]'
+	$(INSTALL) --editable '.[text,ray,endpoint,dev]'
 	touch $@
 
 .venv/bench: .venv/dev

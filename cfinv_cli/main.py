@@ -3,7 +3,7 @@
 The exit status is 0 done or passed, 1 failed, 3 inconclusive, 2 bad input, and 4 any other trouble.
 """
 
-import importlib
+import importlib.util
 import sys
 import traceback
 from typing import Annotated
@@ -19,14 +19,19 @@ _TROUBLE = 4
 _GATED = ("verify", "falsify", "audit", "stress")
 _COMMANDS = {
     "Check a theorem on a causal model": ("verify", "falsify", "signatures"),
-    "Was a cause necessary or sufficient?": ("causation", "bounds", "features"),
-    "Does a predictor lean on something that it should not?": ("audit", "stress"),
-    "Train one that does not": ("train", "simulate", "experiment"),
+    "What would have happened? Was a cause necessary or sufficient?": (
+        "query",
+        "causation",
+        "bounds",
+        "features",
+    ),
+    "Does a predictor lean on something that it should not?": ("audit", "stress", "rewrite"),
+    "Train one that does not": ("train", "simulate", "experiment", "show"),
 }
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
 for panel, names in _COMMANDS.items():
-    for name in names:
+    for name in (name for name in names if importlib.util.find_spec(f"cfinv_cli.commands.{name}")):
         command = getattr(importlib.import_module(f"cfinv_cli.commands.{name}"), name)
         app.command(name, rich_help_panel=panel)(with_output(command, name in _GATED))
 
