@@ -15,6 +15,8 @@ from cfinv import numerals
 from cfinv.errors import CfinvError, unknown
 from cfinv.levels import Levels, fold, read_levels
 
+_TWO_MARKS = "its mark could be for decimals or thousands; save the numbers without thousands marks"
+
 
 def has(columns: Iterable[Any], name: object) -> bool:
     """Whether ``name`` means one of ``columns``."""
@@ -77,9 +79,28 @@ def numbers(frame: pd.DataFrame, name: object, missing: float | None = None) -> 
     return values if missing is None else np.where(np.isnan(values), missing, values)
 
 
+def may_be_thousands(cells: pd.Series) -> np.ndarray:
+    """Which cells are written as 2.000 is, if all could be whole numbers with points for thousands."""
+    if not pd.api.types.is_numeric_dtype(cells):
+        for written in (part.astype("string").fillna("").str.strip() for part in (cells.head(100), cells)):
+            if not written.str.fullmatch(r"(-?(\d+|[1-9]\d{0,2}(\.\d{3})+))?").all():
+                break
+        else:
+            return written.str.contains(".", regex=False).to_numpy(bool)
+    return np.zeros(len(cells), bool)
+
+
 def _written_numbers(frame: pd.DataFrame, name: object) -> NDArray[np.float64]:
     """One decimal mark must fit the whole column. Where both do, 1,341 is 1341, except among semicolons."""
     cells, among_semicolons = column(frame, name), frame.attrs.get("separator") == ";"
+    has_point = may_be_thousands(cells)
+    # With decimals, 2.000 beside 500 would keep zeros that the other cells drop.
+    if (
+        has_point.any()
+        and cells[~has_point].astype(str).str.contains(r"\d").any()
+        and cells[has_point].astype(str).str.endswith("0").any()
+    ):
+        raise cell_error(frame, name, has_point, _TWO_MARKS)
     if not among_semicolons:
         with contextlib.suppress(pa.ArrowException, OverflowError):
             return np.array(pc.cast(pa.array(cells), pa.float64()))
@@ -90,8 +111,7 @@ def _written_numbers(frame: pd.DataFrame, name: object) -> NDArray[np.float64]:
         raise cell_error(frame, name, is_wrong, "a number written like the rest of the column is needed")
     differs = is_filled & (by_point != by_comma)
     if among_semicolons and differs.any() and not np.isnan((by_point + by_comma)[is_filled]).any():
-        problem = "its mark could be for decimals or thousands; save the numbers without thousands marks"
-        raise cell_error(frame, name, differs, problem)
+        raise cell_error(frame, name, differs, _TWO_MARKS)
     return values
 
 

@@ -24,6 +24,8 @@ def assumptions(study: CausalStudy, spec: Specification, rows: dict[str, Counted
     for kind, table in rows.items():
         if table.weights is not None:
             said.append(f"The {kind} rows are weighted by {spec.weight}, and were sampled independently.")
+        elif spec.weight:
+            said.append(f"The {kind} rows are not weighted, since they have no column {spec.weight}.")
         if table.left_out:
             said.append(
                 f"The {kind} data's units with an unknown value are missing completely at random. "

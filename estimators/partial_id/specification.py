@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cfinv import columns
+from cfinv.counts import ONE_EACH
 from cfinv.errors import CfinvError, LimitError, located, option
 from cfinv.io.tables import TableFile
 from cfinv.levels import Levels, crossed, fold
@@ -48,7 +49,7 @@ class Specification:
                 rows[kind] = read_rows(data, names, self.count, self.weight)
         if len({np.asarray(data).shape[-2:] for data in sources.values() if not is_table(data)}) > 1:
             raise CfinvError("the two tables of counts differ in shape")
-        wanted = {self.count: "count", self.weight: "weight"}
+        wanted = {None if str(self.count) == ONE_EACH else self.count: "count", self.weight: "weight"}
         for file in (data for data in sources.values() if isinstance(data, TableFile)):
             wanted |= dict.fromkeys([*file.missing, *file.categorical], "doubtful")
         for name, role in wanted.items():

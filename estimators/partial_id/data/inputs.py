@@ -1,6 +1,5 @@
 """Files, DataFrames and nested lists as rows of levels with counts, and their contingency tables."""
 
-import contextlib
 import math
 import os
 from collections.abc import Sequence
@@ -14,6 +13,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from cfinv import columns
+from cfinv.counts import LARGEST_AMOUNT, ONE_EACH, likely_weight, read_amounts
 from cfinv.errors import CfinvError, listed, option, worded
 from cfinv.io.tables import TableFile, TableLike, read_table
 from cfinv.levels import Levels, read_levels, truths
@@ -21,11 +21,7 @@ from estimators.partial_id.data.contingency import ContingencyTable, exact
 
 Data: TypeAlias = TableLike | ArrayLike
 
-_COUNT_NAMES = ("count", "counts", "n", "freq", "frequency")
-_TOTAL_NAMES = ("total", "totals", "subtotal", "grand total", "sum")
-_LARGEST_AMOUNT = 1e15
 _FEW_LEVELS = 8
-_LARGEST_GRID = 1000
 _MOST_REPEATS = 400  # of a name; enough for the coder to tell a common level from a rare slip of it
 
 
@@ -85,12 +81,18 @@ def _from_table(data: Any, names: Sequence[str], count: str | None, weight: str 
     if frame.empty:
         raise CfinvError("there are no units")
     found = {name: _levels(frame, name, is_label=name in names[-2:]) for name in names}
-    weights = _amounts(frame, weight) if weight and columns.has(frame.columns, weight) else None
-    if count and (columns.has(frame.columns, count) or not _repeats(frame)):
-        counts, left_out = _counts(frame, count, found), columns.numbers(unknown, count, missing=0).sum()
-    else:
-        _refuse_counts(frame, found, weight)
-        counts, left_out = np.ones(len(frame)), len(unknown)
+    # One table may hold counts or weights where the other does not.
+    own_count = count if count and (str(count) == ONE_EACH or columns.has(frame.columns, count)) else None
+    own_weight = weight if weight and columns.has(frame.columns, weight) else None
+    unused = [name for name in frame.columns if not columns.has([*names, count], name)]
+    if weight and not own_weight and (twin := likely_weight(unused)):
+        raise CfinvError(
+            f"there is no column {weight!r}, but {twin!r} may hold this table's weights; "
+            f"if so, name it {weight!r}, and otherwise remove it"
+        )
+    counts, weights = read_amounts(frame, names, count=own_count, weight=own_weight)
+    is_counted = own_count and columns.has(frame.columns, own_count)
+    left_out = columns.numbers(unknown, own_count, missing=0).sum() if is_counted else len(unknown)
     return CountedRows(found, counts, weights, list(frame.columns), left_out)
 
 
@@ -115,65 +117,6 @@ def _levels(frame: pd.DataFrame, name: str, is_label: bool) -> Levels:
     return found
 
 
-def _refuse_counts(frame: pd.DataFrame, found: dict[str, Levels], weight: str | None) -> None:
-    cells = pd.DataFrame({name: levels.codes for name, levels in found.items()})
-    grid = math.prod(len(levels.names) for levels in found.values())
-    is_one_row_a_cell = grid / 2 < len(frame) <= grid and not cells.duplicated().any()
-    for name in frame.columns:
-        if not columns.has([*found, weight], name) and _seems_to_count(frame, name, is_one_row_a_cell):
-            raise CfinvError(
-                f"each row would be taken as one unit, but the column {name!r} seems to count units; "
-                f"pass {worded(f'count={name!r}', option('count') + f' {name}')}, or remove that column"
-            )
-
-
-def _seems_to_count(frame: pd.DataFrame, name: str, is_one_row_a_cell: bool) -> bool:
-    """Forgetting the count column would give a wrong answer that looks right."""
-    if columns.has(_COUNT_NAMES, name):
-        return columns.fold(name) in ("count", "counts") or not _repeats(frame.drop(columns=name))
-    if is_one_row_a_cell or _is_full_grid(frame.drop(columns=name)):
-        with contextlib.suppress(CfinvError):
-            is_index = (np.diff(np.sort(columns.numbers(frame, name))) == 1).all()
-            return not is_index
-    return False
-
-
-def _is_full_grid(frame: pd.DataFrame) -> bool:
-    """Whether each combination of the columns' values has exactly one row."""
-    if len(frame) > _LARGEST_GRID:
-        return False
-    cells = frame.astype(str)
-    return math.prod(cells.nunique().tolist()) == len(cells) and not cells.duplicated().any()
-
-
-def _repeats(frame: pd.DataFrame) -> bool:
-    """Whether two rows agree but for identifiers, as rows of units do and rows of counts do not."""
-    cells = frame.head(100_000).astype(str)
-    return bool(cells.loc[:, cells.nunique() < len(cells)].duplicated().any())
-
-
-def _counts(frame: pd.DataFrame, name: str, found: dict[str, Levels]) -> NDArray[np.float64]:
-    for levels in found.values():
-        totals = [code for code, level in enumerate(levels.names) if columns.has(_TOTAL_NAMES, level)]
-        if totals:
-            is_total = np.isin(levels.codes, totals)
-            raise columns.cell_error(frame, levels.column, is_total, "totals would count units twice")
-    counts = _amounts(frame, name)
-    total = counts.sum()
-    are_percentages = counts.max() <= 100 and total > 50 and abs(math.remainder(total, 100)) < 0.5
-    if (counts % 1).any() and not (counts.max() <= 1 or are_percentages):
-        problem = f"shares, or counts without thousands points, are needed; weights go in {option('weight')}"
-        raise columns.cell_error(frame, name, counts % 1 > 0, problem)
-    return counts
-
-
-def _amounts(frame: pd.DataFrame, name: str) -> NDArray[np.float64]:
-    values = columns.numbers(frame, name)
-    if (is_wrong := (values < 0) | (values > _LARGEST_AMOUNT)).any():
-        raise columns.cell_error(frame, name, is_wrong, f"a number from 0 to {_LARGEST_AMOUNT:g} is needed")
-    return values
-
-
 def _from_array(data: Data, names: Sequence[str]) -> CountedRows:
     cells = np.array(data, dtype=object)
     if cells.ndim != len(names):
@@ -182,7 +125,7 @@ def _from_array(data: Data, names: Sequence[str]) -> CountedRows:
             "a further axis needs instrument=, covariates=, adjust= or by="
         )
     for cell in cells.flat:
-        if not (isinstance(cell, Real) and not cell < 0 and cell <= _LARGEST_AMOUNT):
+        if not (isinstance(cell, Real) and not cell < 0 and cell <= LARGEST_AMOUNT):
             raise CfinvError(f"{cell!r:.60} is not a count or a share")
     found = {
         name: Levels(name, codes.ravel(), tuple(map(str, range(size))))
