@@ -7,6 +7,7 @@ import numpy as np
 import regex
 
 from cfinv.errors import CfinvError
+from textexp.english import is_english
 
 # Scripts that are written without spaces show no boundaries, so there each character counts as a word.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
@@ -14,6 +15,11 @@ LETTER = r"[^\W\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
 # An apostrophe joins a word ("won't", "O'Brien") unless a clitic follows it ("he's", "John's").
 WORD_START = rf"(?<!{LETTER}['\u2019]?)"
 WORD_END = rf"(?!{LETTER}|['\u2019](?!(?:s|d|ll|re|ve|m)\b){LETTER})"
+# French, Italian and Catalan elide a short word before a vowel ("qu'il"), but "D'Angelo" is a name.
+_ELIDED = r"(?:[cdjlmnst]|(?:jus|lors|puis|quoi)?qu|(?:a|da|de|ne|que|su)ll|quest|un)['\u2019]"
+_ELIDES = r"[aeiouh\xe0-\xe6\xe8-\xef\xf2-\xf6\xf9-\xfc\u0153]"
+_AFTER_ELISION = rf"(?<={WORD_START}{_ELIDED})(?!(?-i:(?<=[DMNT].)\p{{Lu}}\p{{Ll}}))"
+_CHARACTERS_FOR_LANGUAGE = 200
 _SPACED_LETTER = regex.compile(LETTER)
 _ARTICLE_BEFORE = regex.compile(r"(?r)(?<![\w-])(an?)( +)\Z", regex.IGNORECASE)
 _VOWEL_SOUND = regex.compile(r"hon[eo]|hour|heir|(?!eu|uk|us[eu]|uni(?![mn])|one\b)[aeiou]", regex.IGNORECASE)
@@ -45,13 +51,18 @@ def occurrences(texts: Iterable[str]) -> tuple[Any, np.ndarray]:
 
 
 def phrase_pattern(phrases: Iterable[str]) -> regex.Pattern[str]:
-    """A pattern for any of ``phrases`` as whole words, in any case and spacing. The longest wins."""
+    """A pattern for any of ``phrases`` as whole words, in any case and spacing. The longest wins.
+
+    A phrase is also found after an elided word, as "il" is in "qu'il".
+    """
     options = []
     for phrase in sorted((phrase.strip() for phrase in phrases), key=len, reverse=True):
         if not phrase:
             raise CfinvError("a word to look for is empty")
         body = r"[ \t\r\n\xa0]+".join(map(regex.escape, phrase.split()))
         start = WORD_START if is_spaced(phrase[0]) and plain_spelling(phrase) != "n't" else ""
+        if regex.match(_ELIDES, phrase, regex.IGNORECASE):
+            start = f"(?:{start}|{_AFTER_ELISION})"
         end = WORD_END if is_spaced(phrase[-1]) else ""
         options.append(start + regex.sub(r"['\u2019]", "['\u2019]", body) + end)
     if not options:
@@ -84,25 +95,48 @@ def match_case(new: str, old: str) -> str:
     return new[:1].upper() + new[1:] if old[:1].isupper() else new
 
 
-def join(before: str, new: str, old: str) -> str:
-    """``before`` and then ``new`` in place of ``old``, with an "a" or "an" that agreed still agreeing."""
+def breaks_elision(match: regex.Match[str], new: str) -> bool:
+    """Whether ``match`` follows an elided word that ``new`` could not follow, as in "l'femme"."""
+    is_elided = regex.compile(_AFTER_ELISION, regex.IGNORECASE).match(match.string, match.start())
+    return bool(is_elided) and not regex.match(_ELIDES, new, regex.IGNORECASE)
+
+
+def is_english_at(text: str, place: int) -> bool:
+    """Whether the words around ``place`` are English."""
+    start = text.rfind(" ", 0, max(place - _CHARACTERS_FOR_LANGUAGE, 0)) + 1
+    return is_english(WORD.findall(text, start, place + _CHARACTERS_FOR_LANGUAGE))
+
+
+def join(before: str, new: str, old: str, in_english: Callable[[], bool]) -> str:
+    """``before`` and then ``new`` in place of ``old``, with an English "a" or "an" still agreeing."""
     article = _ARTICLE_BEFORE.search(before[-8:])
     if article and new and (len(article[1]) == 2) == bool(_VOWEL_SOUND.match(old)):
         wanted = "an" if _VOWEL_SOUND.match(new) else "a"
         shouted = article[1].isupper() and old.isupper()
         wanted = wanted.upper() if shouted else match_case(wanted, article[1])
-        return before[: -len(article[0])] + wanted + article[2] + new
+        if wanted != article[1] and in_english():
+            return before[: -len(article[0])] + wanted + article[2] + new
     return before + new
 
 
 def substitute(
-    text: str, pattern: regex.Pattern[str], choose: Callable[[regex.Match[str]], str | None]
+    text: str,
+    pattern: regex.Pattern[str],
+    choose: Callable[[regex.Match[str]], str | None],
+    english: bool | None = None,
 ) -> str:
-    """``text`` with each match replaced, in the match's case, by what ``choose`` returns; None keeps it."""
+    """``text`` with each match replaced, in the match's case, by what ``choose`` returns; None keeps it.
+
+    "A" and "an" are kept in agreement if the text is ``english``, which by default its words tell.
+    """
     pieces, done = [], 0
+
+    def in_english() -> bool:
+        return is_english_at(text, match.start()) if english is None else english
+
     for match in pattern.finditer(text):
         new = choose(match)
         if new is not None:
-            pieces.append(join(text[done : match.start()], match_case(new, match[0]), match[0]))
+            pieces.append(join(text[done : match.start()], match_case(new, match[0]), match[0], in_english))
             done = match.end()
     return "".join(pieces) + text[done:]

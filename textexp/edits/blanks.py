@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from random import Random
 from typing import Protocol
 
 from cfinv.errors import CfinvError
-from textexp.words import is_spaced, join, match_case, pieces
+from textexp.words import is_english_at, is_spaced, join, match_case, pieces
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,9 @@ class Blanks:
             old, after = self.text[start:end], self.text[end:stop]
             if fill:
                 text += " " * (is_spaced(text[-1:]) and is_spaced(fill[0]))
-                text = join(text, match_case(fill, old), old) + after
+                text = (
+                    join(text, match_case(fill, old), old, partial(is_english_at, self.text, start)) + after
+                )
             elif is_spaced(after[:1]):
                 text += " " * is_spaced(text[-1:]) + after
             else:

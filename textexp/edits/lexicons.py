@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from functools import cache
-from importlib.metadata import distribution
-from pathlib import Path
 from statistics import fmean
 from xml.etree import ElementTree
+
+from textexp.english import parts_of_speech, textblob_file
 
 _LEAST_POLARITY = 0.3
 # Pattern gives these a polarity, but they name people, insult them or seldom carry an opinion.
@@ -26,18 +26,6 @@ _NOT_NAMES = """
 """
 
 
-def _textblob_file(name: str) -> Path:
-    """Importing textblob would take a second, for nltk, and only its data is needed."""
-    return Path(str(distribution("textblob").locate_file(f"textblob/en/{name}")))
-
-
-@cache
-def parts_of_speech() -> dict[str, str]:
-    """The most frequent Penn Treebank tag of each word, from Brill's (1992) lexicon."""
-    lines = _textblob_file("en-lexicon.txt").read_text(encoding="utf-8").splitlines()
-    return {fields[0]: fields[1] for fields in map(str.split, lines) if len(fields) > 1}
-
-
 @cache
 def sentiment_adjectives() -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Negative and positive adjectives: those of Pattern (De Smedt and Daelemans) with |polarity| >= 0.3.
@@ -45,7 +33,7 @@ def sentiment_adjectives() -> tuple[tuple[str, ...], tuple[str, ...]]:
     Words that are more often another part of speech, such as "fit" and "sound", are left out.
     """
     senses = defaultdict(list)
-    for word in ElementTree.parse(_textblob_file("en-sentiment.xml")).getroot():
+    for word in ElementTree.parse(textblob_file("en-sentiment.xml")).getroot():
         if word.attrib["pos"] == "JJ":
             senses[word.attrib["form"]].append(float(word.attrib["polarity"]))
     tags, unwanted, participles = parts_of_speech(), set(_NOT_OPINIONS.split()), set(_PARTICIPLES.split())

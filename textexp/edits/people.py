@@ -9,7 +9,9 @@ from random import Random
 
 import regex
 
-from textexp.edits.lexicons import first_names, parts_of_speech
+from textexp.edits.editor import Editor
+from textexp.edits.lexicons import first_names
+from textexp.english import parts_of_speech
 from textexp.words import WORD, substitute
 
 _GENDERED = """he/she himself/herself man/woman men/women boy/girl boys/girls male/female males/females
@@ -47,17 +49,17 @@ _PEOPLE = """
 """
 
 
-def swap_names(text: str, random: Random) -> str:
+def swap_names(text: str, editor: Editor) -> str:
     """Each first name becomes another of the same gender, so that pronouns stay right."""
-    return _swap_people(text, random, other_gender=False)
+    return _swap_people(text, editor.random, other_gender=False)
 
 
-def swap_gender(text: str, random: Random) -> str:
+def swap_gender(text: str, editor: Editor) -> str:
     """First names, pronouns and gendered nouns all change gender together."""
-    return _swap_people(text, random, other_gender=True)
+    return _swap_people(text, editor.random, other_gender=True)
 
 
-def swap_identities(text: str, random: Random) -> str:
+def swap_identities(text: str, editor: Editor) -> str:
     """Each term for a religion, nationality, ethnicity or sexuality becomes another of its kind."""
     chosen: dict[_Entry, _Entry] = {}
     terms = _identity_terms()
@@ -70,7 +72,7 @@ def swap_identities(text: str, random: Random) -> str:
         entry, number, kind = terms[match[0].lower()]
         if entry not in chosen:
             fitting = [other for other in kind if other != entry and len(other) > (entry in plural)]
-            chosen[entry] = random.choice([e for e in fitting if e not in chosen.values()] or fitting)
+            chosen[entry] = editor.random.choice([e for e in fitting if e not in chosen.values()] or fitting)
         return chosen[entry][number]
 
     return substitute(text, WORD, choose)

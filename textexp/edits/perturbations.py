@@ -1,8 +1,8 @@
 """Perturbations: edits that turn a text X(z) into a counterfactual X(z')."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from functools import cache
-from random import Random
 from typing import Any
 
 import regex
@@ -10,12 +10,14 @@ import regex
 from cfinv.errors import CfinvError, unknown
 from cfinv.progress import progress
 from textexp.edits import people
+from textexp.edits.editor import Editor
 from textexp.edits.lexicons import sentiment_adjectives
+from textexp.edits.terms import Terms
 from textexp.texts import Text
-from textexp.words import WORD, phrase_pattern, plain_spelling, substitute
+from textexp.words import WORD, breaks_elision, phrase_pattern, plain_spelling, substitute
 
-Perturbation = str | Mapping[str, str] | Callable[[Any], Any]
-"""A name in ``PERTURBATIONS``, a {word: replacement} list, or a function from a text (or pair) to another."""
+Perturbation = str | Mapping[str, str] | Terms | Callable[[Any], Any]
+"""A name in ``PERTURBATIONS``, a {word: replacement} list, ``Terms``, or a function of a text or pair."""
 
 _SUFFIXES = ("yyyyy", "xxxxx")
 _MARKABLE = regex.compile(r"(?<!\w['\u2019]?)(the|and)(xxxxx|yyyyy)?(?!\w)", regex.IGNORECASE)
@@ -42,7 +44,7 @@ def _with_suffix(word: str, suffix: str) -> str:
     return word + (suffix.upper() if word.isupper() else suffix)
 
 
-def _swap_markers(text: str, _: Random) -> str:
+def _swap_markers(text: str, _: Editor) -> str:
     """Exchange the two markers; a word that has none gets that of Z = 1."""
     return _MARKABLE.sub(
         lambda word: _with_suffix(word[1], _SUFFIXES[(word[2] or "").lower() != _SUFFIXES[1]]), text
@@ -55,15 +57,15 @@ def _opposites() -> dict[str, tuple[str, ...]]:
     return dict.fromkeys(negative, positive) | dict.fromkeys(positive, negative)
 
 
-def _swap_adjectives(text: str, random: Random) -> str:
+def _swap_adjectives(text: str, editor: Editor) -> str:
     """Each sentiment adjective becomes a random one of the opposite polarity."""
     opposites, chosen = _opposites(), dict[str, str]()
 
     def choose(match: regex.Match[str]) -> str | None:
         word = match[0].lower()
-        return chosen.setdefault(word, random.choice(opposites[word])) if word in opposites else None
+        return chosen.setdefault(word, editor.random.choice(opposites[word])) if word in opposites else None
 
-    return substitute(text, WORD, choose)
+    return substitute(text, WORD, choose, english=True)
 
 
 def exclaim(text: str) -> str:
@@ -71,11 +73,11 @@ def exclaim(text: str) -> str:
     return text.rstrip().removesuffix(".") + "!!"
 
 
-def _swap_punctuation(text: str, _: Random) -> str:
+def _swap_punctuation(text: str, _: Editor) -> str:
     return text.rstrip().rstrip("!") + "." if text.rstrip().endswith("!!") else exclaim(text)
 
 
-PERTURBATIONS: dict[str, Callable[[str, Random], str]] = {
+PERTURBATIONS: dict[str, Callable[[str, Editor], str]] = {
     "markers": _swap_markers,
     "adjectives": _swap_adjectives,
     "names": people.swap_names,
@@ -94,11 +96,42 @@ def swap_list(swaps: Iterable[tuple[str, str]]) -> dict[str, str]:
     return replacements
 
 
-def _swap_listed(swaps: Mapping[str, str]) -> Callable[[str, Random], str]:
+def _swap_listed(swaps: Mapping[str, str]) -> Callable[[str, Editor], str]:
     """All swaps happen at once, so {"he": "she", "she": "he"} exchanges the two."""
     replacements = swap_list(swaps.items())
     pattern = phrase_pattern(swaps)
-    return lambda text, _: substitute(text, pattern, lambda match: replacements.get(plain_spelling(match[0])))
+
+    def edit(text: str, editor: Editor) -> str:
+        def choose(match: regex.Match[str]) -> str | None:
+            new = replacements.get(plain_spelling(match[0]))
+            return editor.leave(match) if new and breaks_elision(match, new) else new
+
+        return substitute(text, pattern, choose)
+
+    return edit
+
+
+@dataclass(frozen=True)
+class Perturbed:
+    """Counterfactual texts, with the doubtful words that were left alone.
+
+    A word is doubtful if it is on the edit's list, but replacing it might break the sentence or change
+    something else than the edit claims, as "King" would in "Burger King".
+
+    Attributes:
+        texts: One counterfactual for each text; where nothing was edited, the text itself.
+        left_alone: For each text, its doubtful words as written.
+        notes: What a report should say besides, such as that a model could not be loaded.
+    """
+
+    texts: list[Any]
+    left_alone: list[tuple[str, ...]]
+    notes: tuple[str, ...] = ()
+
+    @property
+    def doubtful(self) -> int:
+        """How many doubtful words were left alone, in all the texts."""
+        return sum(map(len, self.left_alone))
 
 
 def perturb(texts: Iterable[Text], how: Perturbation, seed: int = 0) -> list[Any]:
@@ -109,7 +142,7 @@ def perturb(texts: Iterable[Text], how: Perturbation, seed: int = 0) -> list[Any
 
     Args:
         texts: Texts, or pairs of texts.
-        how: A built-in perturbation's name, a {word: replacement} list, or a function from a text to another.
+        how: A built-in perturbation's name, a {word: replacement} list, ``Terms``, or a function of a text.
         seed: The seed of random edits.
 
     Returns:
@@ -118,17 +151,42 @@ def perturb(texts: Iterable[Text], how: Perturbation, seed: int = 0) -> list[Any
     References:
         Ribeiro et al. (2020), Beyond accuracy: behavioral testing of NLP models with CheckList.
     """
+    return perturbed(texts, how, seed).texts
+
+
+def perturbed(texts: Iterable[Text], how: Perturbation, seed: int = 0) -> Perturbed:
+    """Perturbs texts as ``perturb`` does, and also tells which doubtful words were left alone.
+
+    Args:
+        texts: Texts, or pairs of texts.
+        how: As in ``perturb``. A function has no doubtful words.
+        seed: The seed of random edits.
+
+    Returns:
+        The counterfactuals as ``texts``, and the number of doubtful words as ``doubtful``.
+    """
     if callable(how):
-        return [how(text) for text in progress(texts, "editing")]
+        edits = [how(text) for text in progress(texts, "editing")]
+        return Perturbed(edits, [()] * len(edits))
+    edit = _edit(how)
+
+    def edited(text: Text) -> tuple[Text, Editor]:
+        is_pair = not isinstance(text, str)
+        whole = _PAIR_BREAK.join(part.replace(_PAIR_BREAK, " ") for part in text) if is_pair else str(text)
+        editor = Editor(f"{seed} {whole}")
+        new = edit(whole, editor)
+        if not is_pair:
+            return new, editor
+        first, second = new.split(_PAIR_BREAK)
+        return (first, second), editor
+
+    done = [edited(text) for text in progress(texts, "editing")]
+    return Perturbed([new for new, _ in done], [editor.left_alone for _, editor in done])
+
+
+def _edit(how: str | Mapping[str, str] | Terms) -> Callable[[str, Editor], str]:
+    if isinstance(how, Terms):
+        return how.swap
     if isinstance(how, str) and how not in PERTURBATIONS:
         raise unknown("perturbation", how, PERTURBATIONS)
-    edit = PERTURBATIONS[how] if isinstance(how, str) else _swap_listed(how)
-
-    def edited(text: Text) -> Text:
-        if isinstance(text, str):
-            return edit(text, Random(f"{seed} {text}"))
-        whole = _PAIR_BREAK.join(part.replace(_PAIR_BREAK, " ") for part in text)
-        first, second = edit(whole, Random(f"{seed} {whole}")).split(_PAIR_BREAK)
-        return first, second
-
-    return [edited(text) for text in progress(texts, "editing")]
+    return PERTURBATIONS[how] if isinstance(how, str) else _swap_listed(how)

@@ -7,7 +7,7 @@ from random import Random
 
 import regex
 
-from textexp.words import WORD, is_spaced, join, match_case, plain_spelling, words
+from textexp.words import WORD, is_english_at, is_spaced, join, match_case, plain_spelling, words
 
 _EDGE = ""  # the neighbour at either end of a text
 _CLITIC = regex.compile(r"(?:['\u2019]\w+|%)?")
@@ -54,7 +54,11 @@ class Placement:
         start = len(text[: units[gap].start()].rstrip("$\u00a3\u20ac#@+-"))
         if gap == 0:
             phrase = match_case(phrase, units[0][0][0])
-        return join(text[:start], phrase, around[gap + 1]) + space + text[start:]
+        return (
+            join(text[:start], phrase, around[gap + 1], lambda: is_english_at(text, start))
+            + space
+            + text[start:]
+        )
 
     def _lift(self, seen: Counter[str], word: str) -> float:
         return seen[word] * self.total / (self.background[word] + 1) + len(seen)
