@@ -49,6 +49,8 @@ from .sweeps.result import Sweep as Sweep
 from .sweeps.runs import Run as Run
 from .sweeps.runs import Trained as Trained
 from .sweeps.runs import plan as plan
+from .sweeps.stored import StoredResult as StoredResult
+from .sweeps.stored import show as show
 from .tabular.learners import InvariantClassifier as InvariantClassifier
 from .tabular.learners import InvariantRegressor as InvariantRegressor
 from .tabular.networks import Network as Network

@@ -26,6 +26,7 @@ WITHOUT_SOURCE = {
 }
 WITHOUT_SOURCE |= {
     "plot_graph",
+    "show",
     "plan",
     "experiment_names",
     "load_classifier",

@@ -75,6 +75,18 @@ def _pieces(cell: object) -> list[tuple[str, bool]]:
     return [(show(cell), False)]
 
 
+def as_text(view: View) -> View:
+    """The view with each cell as the text that it shows, so that it can be stored as JSON."""
+
+    def plain(table: ReportTable) -> ReportTable:
+        rows = [["".join(piece for piece, _ in _pieces(cell)) for cell in row] for row in table.rows]
+        return ReportTable(table.title, list(table.columns), rows)
+
+    return View(
+        view.headline, [plain(each) if isinstance(each, ReportTable) else each for each in view.sections]
+    )
+
+
 def to_terminal(view: View) -> Iterator["RenderableType"]:
     """The view as rich renderables."""
     import rich.box

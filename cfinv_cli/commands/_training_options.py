@@ -15,10 +15,11 @@ def about_training(text: str, *names: str, metavar: str = "N") -> Any:
     return flag(text, metavar, "Training", *names)
 
 
-Out = Annotated[Path, flag("The run folder. The same command resumes it.", "DIR")]
+Out = Annotated[Path, flag("The run folder. The same command resumes it, and more runs extend it.", "DIR")]
 Model = Annotated[str | None, about_training("A Hugging Face model, by name or folder.", metavar="NAME")]
 Preset = Annotated[str | None, flag("A tiny BERT (the default), or the paper's.", "quick|paper", "Training")]
 Strengths = Annotated[str | None, about_training("Replaces each method's own grid.", metavar="A,B")]
+FirstSeed = Annotated[int | None, flag("The first seed, and that of the split (0).", "N", "Training", min=0)]
 Rule = Annotated[str | None, flag("How to choose: signature, worst-group or balanced.", "NAME", "Training")]
 BatchSize = Annotated[int | None, about_training("Rows that the penalty compares; memory does not limit it.")]
 MaxLength = Annotated[int | None, about_training("Tokens kept of each text; by default 128.")]

@@ -41,6 +41,7 @@ def experiment(
     ] = None,
     strengths: shared.Strengths = None,
     seeds: Annotated[int | None, about_training("Runs of each setting; by default 3.")] = None,
+    seed: shared.FirstSeed = None,
     rule: shared.Rule = None,
     epochs: Annotated[int | None, about_training("Passes over the training rows.")] = None,
     batch_size: shared.BatchSize = None,

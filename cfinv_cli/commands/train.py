@@ -32,6 +32,7 @@ def train(
     methods: Annotated[str | None, about_training("By default, the structure's own.", metavar="A,B")] = None,
     strengths: shared.Strengths = None,
     seeds: Annotated[int | None, about_training("Runs of each setting; two or more give intervals.")] = None,
+    seed: shared.FirstSeed = None,
     rule: shared.Rule = None,
     epochs: Annotated[int | None, about_training("By default 3, or more for a small file.")] = None,
     batch_size: shared.BatchSize = None,

@@ -130,7 +130,7 @@ def simulate(
     )
     settings = {"structure": structure, "labels": encoding.labels, "network": network, "seed": seed}
     domains = {"family": line.family, "gammas": list(evaluation.domains)}
-    samples = {f"train {n}": each for n, each in enumerate(sets)} | {"validation": held, **populations}
+    samples = {"train": sets[0], "validation": held, **populations}
     record = None if out is None else _record(out, {**settings, **domains}, samples)
     train = partial(train_runs, planned.methods, sets, network, len(encoding.labels), inputs)
     return run_sweep(planned, train, collect, record)

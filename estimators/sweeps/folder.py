@@ -1,7 +1,8 @@
 """The run folder. docs/training.md describes its format, which users' scripts may rely on.
 
-Every file and every run appears whole, by one rename, and is never changed afterwards. Whatever a kill
-leaves behind has a name that starts with ".partial-", and is removed when the folder is next opened.
+Every file and every run appears whole, by one rename, and is never changed afterwards: when a sweep is
+extended, the files that summarised it move to earlier/. Whatever a kill leaves behind has a name
+that starts with ".partial-", and is removed when the folder is next opened.
 """
 
 import json
@@ -9,6 +10,7 @@ import os
 import shutil
 import uuid
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -19,10 +21,11 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from cfinv.errors import CfinvError
+from cfinv.errors import CfinvError, listed, worded
 from cfinv.io.export import write_table
-from cfinv.io.files import atomic
+from cfinv.io.files import atomic, write_text
 from cfinv.report.results import Result, jsonable
+from cfinv.report.views import as_text
 from estimators.sweeps.runs import Run, Trained
 
 FORMAT = "cfinv run folder"
@@ -31,6 +34,18 @@ FORMAT_VERSION = 1
 _MANIFEST = "settings.json"
 _LOCK = ".lock"
 _PARTIAL = ".partial-"
+# The result goes first, since it marks a finished sweep.
+_SUMMARIES = ("result.json", "view.json", "runs.csv", "validation.csv", "figures", "model", "labels.npz")
+_DAMAGE = (
+    OSError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    EOFError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 class RunFolder:
@@ -39,18 +54,63 @@ class RunFolder:
         self._lock = FileLock(self.path / _LOCK)
 
     def claim(self, settings: Mapping[str, Any], provenance: Mapping[str, Any]) -> None:
-        """Lock the folder, which must be empty or hold the same ``settings``; ``provenance`` may differ."""
+        """Lock the folder, which must be empty or hold ``settings``, or a part of their runs."""
         self._check(settings)  # before anything is created in a folder that may not be ours
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             self._lock.acquire(blocking=False)
         except Timeout:
             raise CfinvError(f"another process is training in {self.path}") from None
-        self._check(settings)
+        is_extended = self._check(settings)
         for partial in [*self.path.glob(f"{_PARTIAL}*"), *self.path.glob(f"*/{_PARTIAL}*")]:
             shutil.rmtree(partial) if partial.is_dir() else partial.unlink()
         manifest = {"format": FORMAT, "format_version": FORMAT_VERSION, "settings": settings, **provenance}
+        if is_extended:
+            earlier = self.path / "earlier" / str(len(self._earlier()) + 1)
+            earlier.mkdir(parents=True)
+            shutil.copy(self.path / _MANIFEST, earlier)
+            for path in filter(Path.exists, map(self.path.joinpath, _SUMMARIES)):
+                path.rename(earlier / path.name)
+            write_text(self.path / _MANIFEST, _json(manifest))
         self.add_json(_MANIFEST, manifest)
+
+    def settings(self) -> dict[str, Any]:
+        """The settings of the folder's sweep."""
+        if not (self.path / _MANIFEST).is_file():
+            raise CfinvError(f"{self.path} is not a run folder: it has no {_MANIFEST}")
+        try:
+            found = self.read_json(_MANIFEST)
+            version, settings = found["format_version"], dict(found["settings"])
+        except (ValueError, KeyError, TypeError):
+            raise CfinvError(f"{self.path / _MANIFEST} is not the settings file of a run folder") from None
+        if version != FORMAT_VERSION:
+            raise CfinvError(
+                f"{self.path} has format version {version}, and this cfinv reads {FORMAT_VERSION}"
+            )
+        return settings
+
+    def stored_strengths(self) -> dict[str, list[float]]:
+        """The strengths of each method in the folder's sweep, if it has one."""
+        with self.reading():
+            methods = self.settings().get("methods", {}) if (self.path / _MANIFEST).exists() else {}
+            return {name: list(map(float, own["strengths"])) for name, own in methods.items()}
+
+    @contextmanager
+    def reading(self, part: Path | None = None, advice: str = "") -> Iterator[None]:
+        """Turns whatever a damaged file raises into an error that names it."""
+        try:
+            yield
+        except CfinvError:
+            raise
+        except _DAMAGE as error:
+            raise CfinvError(f"{part or self.path} is damaged ({error!r:.200}){advice}") from error
+
+    def read_json(self, name: str | Path) -> Any:
+        return json.loads((self.path / name).read_bytes())
+
+    def read_arrays(self, name: str | Path) -> dict[str, np.ndarray]:
+        with (self.path / name).open("rb") as file:
+            return dict(np.load(file, allow_pickle=False))
 
     def close(self) -> None:
         self._lock.release()
@@ -67,14 +127,10 @@ class RunFolder:
                 trained.model.save(partial / "model")
 
     def read_run(self, run: Run) -> Trained:
-        path = self.run_path(run)
-        try:
-            record = json.loads((path / "run.json").read_bytes())
-            with (path / "predictions.npz").open("rb") as file:
-                predictions = dict(np.load(file, allow_pickle=False))
+        own = Path("runs", run.key)
+        with self.reading(self.path / own, "; delete it to train that run again"):
+            record, predictions = self.read_json(own / "run.json"), self.read_arrays(own / "predictions.npz")
             return Trained(run, predictions, record["train_rows"], record["train_seconds"])
-        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
-            raise CfinvError(f"{path} is damaged ({error}); delete it to train that run again") from error
 
     def add_file(self, name: str, write: Callable[[Path], object]) -> None:
         """Write the file ``name`` unless it is there."""
@@ -96,12 +152,14 @@ class RunFolder:
             if not (path := self.path / f"{name}.csv").exists():
                 write_table(pd.json_normalize(table.to_dict("records")), path)
         paths = {name: value.name for name, value in vars(result).items() if isinstance(value, Path)}
+        if not (self.path / "result.json").exists():
+            self.add_json("view.json", as_text(result.view()))
         self.add_json("result.json", result.to_dict() | paths)
 
     def stored_result(self) -> dict[str, Any]:
         """The result of a finished folder, or nothing."""
         with suppress(OSError, ValueError, TypeError):
-            return dict(json.loads((self.path / "result.json").read_bytes()))
+            return dict(self.read_json("result.json"))
         return {}
 
     def export(self, run: Run) -> Path:
@@ -109,29 +167,47 @@ class RunFolder:
         source, target = self.run_path(run) / "model", self.path / "model"
         if target.exists():
             return target
+        for earlier in self._earlier():  # the copies under runs/ may have been deleted since
+            if not source.is_dir() and RunFolder(earlier).stored_result().get("chosen") == vars(run):
+                source = earlier / "model"
         if not source.is_dir():
+            source = self.run_path(run) / "model"
             raise CfinvError(f"{source} is missing; delete {source.parent}, and that run is trained again")
         with _whole_folder(target) as partial:
             shutil.copytree(source, partial, dirs_exist_ok=True)
         return target
 
-    def _check(self, settings: Mapping[str, Any]) -> None:
-        manifest = self.path / _MANIFEST
+    def _earlier(self) -> list[Path]:
+        return list(self.path.glob("earlier/[0-9]*"))
+
+    def _check(self, settings: Mapping[str, Any]) -> bool:
+        """Whether ``settings`` extend the folder's sweep. Any other difference is refused."""
         if self.path.exists() and not self.path.is_dir():
             raise CfinvError(f"{self.path} is a file; the output must be a folder")
-        if not manifest.exists():
+        if not (self.path / _MANIFEST).exists():
             if any(each.name != _LOCK and not each.name.startswith(_PARTIAL) for each in self.path.glob("*")):
                 raise CfinvError(f"{self.path} is neither empty nor a run folder; choose another")
-            return
-        try:
-            found = json.loads(manifest.read_bytes())
-            version, before = found["format_version"], dict(found["settings"])
-        except (ValueError, KeyError, TypeError):
-            raise CfinvError(f"{manifest} is not the settings file of a run folder; choose another") from None
-        if version != FORMAT_VERSION:
-            raise CfinvError(f"{self.path} has format version {version}, and cfinv writes {FORMAT_VERSION}")
-        if changes := "; ".join(islice(_differences(before, json.loads(_json(settings))), 3)):
-            raise CfinvError(f"{self.path} has other settings ({changes}); choose another folder")
+            return False
+        before, now = self.settings(), json.loads(_json(settings))
+        with self.reading():
+            grown = before | {"seeds": max(before["seeds"], now["seeds"])}
+            if "methods" in before.keys() & now.keys():
+                if lacking := before["methods"].keys() - now["methods"].keys():
+                    raise CfinvError(
+                        f"{self.path} also has the method {listed(sorted(lacking))}, so this command cannot "
+                        f"resume it. {worded('estimators.show', 'cfinv show')} opens its finished runs; to "
+                        "train more, name its methods too, or choose another folder"
+                    )
+                grown["methods"] = {
+                    name: before["methods"].get(name, own) | {"strengths": own["strengths"]}
+                    for name, own in now["methods"].items()
+                }
+        if changes := "; ".join(islice(_differences(grown, now), 3)):
+            raise CfinvError(
+                f"{self.path} has other settings ({changes}); choose another folder. "
+                f"{worded('estimators.show', 'cfinv show')} still opens this one's finished runs"
+            )
+        return before != now
 
 
 def _differences(before: Any, now: Any, name: str = "") -> Iterator[str]:

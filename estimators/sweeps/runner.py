@@ -1,16 +1,16 @@
 """The one runner of sweeps: plan the runs, train those that the folder lacks, and collect them all."""
 
-import json
 import operator
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from cfinv.errors import CfinvError
 from cfinv.progress import progress
 from cfinv.report.results import Result
 from estimators.mitigation.methods import METHODS, Conditional, Method
@@ -43,6 +43,7 @@ class SweepPlan:
         trainer: str,
         honoured: Collection[str],
         penalty_strengths: Sequence[float] = Conditional.strengths,
+        first_seed: int = 0,
     ) -> Self:
         """Refuses a method with a hook that is not ``honoured`` by ``trainer``.
 
@@ -54,7 +55,9 @@ class SweepPlan:
         stock = [each.name for each in methods if each.signature and each.strengths == Conditional.strengths]
         if strengths is None and stock:
             strengths = dict.fromkeys(stock, penalty_strengths)
-        runs = plan(methods, strengths, seeds)
+        if first_seed < 0:
+            raise CfinvError(f"the seed must be 0 or more, not {first_seed}")
+        runs = [replace(run, seed=run.seed + first_seed) for run in plan(methods, strengths, seeds)]
         known = {ERM: METHODS[ERM]} | {method.name: method for method in methods}
         return cls(runs, {run.method: known[run.method] for run in runs}, rule)
 
@@ -62,7 +65,20 @@ class SweepPlan:
         """The plan as the run folder records it."""
         grids = {name: sorted({r.strength for r in self.runs if r.method == name}) for name in self.methods}
         methods = {name: {"strengths": grid, "options": self.methods[name]} for name, grid in grids.items()}
-        return {"methods": methods, "seeds": len({run.seed for run in self.runs}), "rule": self.rule}
+        return {"methods": methods, **seed_settings({run.seed for run in self.runs}), "rule": self.rule}
+
+    def joined(self, stored: Mapping[str, Sequence[float]]) -> Self:
+        """The plan with the strengths that a folder has for its methods too, so that none is left behind."""
+        seeds = sorted({run.seed for run in self.runs})
+        more = [
+            Run(name, each, seed) for seed in seeds for name in self.methods for each in stored.get(name, ())
+        ]
+        return replace(self, runs=list(dict.fromkeys([*self.runs, *more])))
+
+
+def seed_settings(seeds: Collection[int]) -> dict[str, int]:
+    """Consecutive seeds as a run folder records them. The first is 0 unless it says otherwise."""
+    return {"seeds": len(seeds)} | ({"first_seed": min(seeds)} if min(seeds) else {})
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +105,7 @@ def run_sweep(
     if record is None:
         return collect(train(planned.runs))
     folder = RunFolder(record.out)
+    planned = planned.joined(on_first(folder.stored_strengths))
 
     def begin() -> list[Run]:
         folder.claim({**record.settings, **planned.settings()}, record.provenance)
@@ -128,7 +145,7 @@ def run_parts(
         return [name for name in parts if not (folder.path / f"{name}.json").exists()]
 
     def conclude() -> R:
-        result = collect([json.loads((folder.path / f"{name}.json").read_bytes()) for name in parts])
+        result = collect([folder.read_json(f"{name}.json") for name in parts])
         folder.conclude(result, {figure: result.plot()}, runs=result.to_frame())
         return result
 

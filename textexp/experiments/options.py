@@ -21,7 +21,7 @@ _OPTIONS = (
     ("reader", ["mnli"], "split_file"),
     ("recipe", NAMES, "model epochs batch_size max_length learning_rate"),
     ("recipe", _VEITCH, "patience rows_per_cell precision"),
-    ("runs", NAMES, "out seeds device"),
+    ("runs", NAMES, "out seeds seed device"),
     ("runs", _VEITCH, "methods strengths rule keep_models ray_address ray_gpus ray_cpus"),
 )
 
@@ -40,13 +40,14 @@ class ExperimentOptions:
         given = {key: value for key, value in options.items() if value is not None}
         if ignored := [key for key in given if key not in step_of]:
             raise CfinvError(f"{name!r} has no use for {_spelled(ignored)}; it takes {_spelled(step_of)}")
-        for count in ("rows", "seeds"):
-            if given.get(count, 1) < 1:
-                raise CfinvError(f"{option(count)} must be at least 1, not {given[count]}")
+        for count, least in (("rows", 1), ("seeds", 1), ("seed", 0)):
+            if given.get(count, least) < least:
+                raise CfinvError(f"{option(count)} must be at least {least}, not {given[count]}")
         steps: dict[str, dict[str, Any]] = defaultdict(dict)
         for key, value in ({"seeds": 3} | given).items():
             steps[step_of[key]][key] = value
         self.name, self.data, self.preset = name, given.get("data", ()), given.get("preset", "quick")
+        self.seed = given.get("seed", 0)
         self.design, self.reader = steps["design"], steps["reader"]
         self.recipe, self.runs = steps["recipe"], steps["runs"]
         if self.reader and not self.data:

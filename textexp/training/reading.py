@@ -44,7 +44,7 @@ class Columns:
     split: str | None = None
 
 
-def read_task(data: Any, names: Columns, structure: Structure | str) -> tuple[Task, list[str]]:
+def read_task(data: Any, names: Columns, structure: Structure | str, seed: int = 0) -> tuple[Task, list[str]]:
     """The task, and notes on how the rows were used. Without a split column, equal texts stay together."""
     structure = Structure(structure)
     if names.z is None and names.z_words is None:
@@ -70,7 +70,7 @@ def read_task(data: Any, names: Columns, structure: Structure | str) -> tuple[Ta
     edits = table_counterfactuals(frame, texts, names.counterfactual, names.counterfactual_pair)
     keys = _split_keys(texts, edits)
     if names.split is None:
-        parts = _drawn_parts(keys, y.codes * (structure.signature == "conditional"), z.codes)
+        parts = _drawn_parts(keys, y.codes * (structure.signature == "conditional"), z.codes, seed)
     else:
         parts = _given_parts(frame, names.split)
     splits = []
@@ -165,10 +165,10 @@ def _validation_notes(rows: Split, structure: Structure, name: str) -> list[str]
     ]
 
 
-def _drawn_parts(keys: Sequence[str], strata: np.ndarray, z: np.ndarray) -> np.ndarray:
+def _drawn_parts(keys: Sequence[str], strata: np.ndarray, z: np.ndarray, seed: int) -> np.ndarray:
     """The first split in which training and validation can compare levels of Z; a small file's may not."""
-    for seed in range(_MOST_DRAWS if labels_compared(y=strata, z=z, rows=4) else 1):
-        parts = split(keys, _SHARES, seed)
+    for draw in range(_MOST_DRAWS if labels_compared(y=strata, z=z, rows=4) else 1):
+        parts = split(keys, _SHARES, seed * _MOST_DRAWS + draw)
         if all(labels_compared(y=strata[parts == part], z=z[parts == part]) for part in PARTS[:2]):
             break
     return parts

@@ -31,6 +31,7 @@ def text_sweep(
     strengths: Sequence[float] | None = None,
     seeds: int = 1,
     *,
+    seed: int = 0,
     out: str | os.PathLike[str] | None = None,
     keep_models: bool = False,
     rule: str = "signature",
@@ -49,7 +50,9 @@ def text_sweep(
         methods: Names or methods. The default is ERM and the penalty that the structure implies.
         strengths: Replaces each method's own grid.
         seeds: How many times each setting is trained.
-        out: A run folder, which keeps each finished run. The same call resumes it.
+        seed: The first of their seeds.
+        out: A run folder, which keeps each finished run. The same call resumes it, and one with more seeds,
+            strengths or methods extends it.
         keep_models: Keep each run's model there too, and copy the chosen one to ``out/model``.
         rule: How validation data chooses: "signature", "worst-group" or "balanced".
         title: The report's title.
@@ -70,6 +73,7 @@ def text_sweep(
         strengths,
         seeds,
         rule,
+        first_seed=seed,
         trainer="a sweep whose training texts have no counterfactuals",
         honoured=HOOKS.keys() - ["needs_pairs"] * (task.train.counterfactuals in (None, task.train.texts)),
     )
@@ -94,7 +98,10 @@ def text_sweep(
         shown["references"] = {"starting model": evaluation.test_metrics(predictions)}
 
     def train(runs: list[Run]) -> Iterable[Trained]:
-        here, total = (fitter.run(run, processes, keep_models) for run in runs), len(planned.runs)
+        here, total = (
+            (fitter.run(run, processes, keep_models) for run in runs),
+            max(len(planned.runs), len(runs)),
+        )
         done = cluster.train(fitter, runs, keep_models) if cluster else here
         return progress(done, "runs", total, initial=total - len(runs), disable=processes.index > 0)
 

@@ -40,6 +40,7 @@ def train(
     methods: "Iterable[str | Method] | None" = None,
     strengths: Sequence[float] | None = None,
     seeds: int = 1,
+    seed: int = 0,
     rule: str = "signature",
     preset: str = "quick",
     device: str | None = None,
@@ -65,6 +66,7 @@ def train(
         methods: Names or methods; by default feature screening with the structure's penalty.
         strengths: Replaces each method's own grid.
         seeds: How many times each setting is trained.
+        seed: The first of their seeds, and that of the split.
         rule: How validation data chooses: "signature", "worst-group" or "balanced".
         preset: "quick" or "paper".
         device: "cpu", "cuda", "mps" or "xla"; by default the best present.
@@ -81,7 +83,7 @@ def train(
     """
     chosen_recipe = preset_recipe(preset, **recipe)
     names = Columns(text, y, z, z_words, text_pair, counterfactual, counterfactual_pair, split)
-    task, notes = read_task(data, names, structure)
+    task, notes = read_task(data, names, structure, seed)
     if preset == "paper" and methods is None:
         methods, strengths = [task.structure.signature], PAPER_STRENGTHS if strengths is None else strengths
     if preset == "quick":
@@ -98,6 +100,7 @@ def train(
         [ERM, *(method for method in wanted if method.name != ERM)],
         strengths,
         seeds,
+        seed=seed,
         out=out,
         keep_models=True,
         rule=rule,

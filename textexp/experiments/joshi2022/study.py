@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cfinv.errors import CfinvError
-from estimators.sweeps.runner import run_parts
+from estimators.sweeps.runner import run_parts, seed_settings
 from textexp.backends.models import TextModel
 from textexp.corpora.nli import letters
 from textexp.corpora.splits import fingerprints, split
@@ -57,14 +57,17 @@ class PairStudy:
 
     def repeat(self, one_seed: Callable[[Self, int], list[dict[str, Any]]], result: type[R]) -> R:
         """Run each seed that the folder lacks, and write the table and the figure."""
-        name, seeds = self.options.name, self.options.runs["seeds"]
+        name, seeds = (
+            self.options.name,
+            range(self.options.seed, self.options.seed + self.options.runs["seeds"]),
+        )
         content = fingerprints(self.pairs["premise"] + self.pairs["hypothesis"] + self.pairs["label"])
         data = {"rows": len(self.pairs), "fingerprint": f"{content.sum():016x}"}
         return run_parts(
-            {f"seed{seed}": partial(one_seed, self, seed) for seed in range(seeds)},
+            {f"seed{seed}": partial(one_seed, self, seed) for seed in seeds},
             lambda done: result(title(self.options, self.recipe.model), pd.DataFrame(chain(*done))),
             self.options.runs.get("out"),
-            {"experiment": name, "data": data, "recipe": self.recipe, "seeds": seeds},
+            {"experiment": name, "data": data, "recipe": self.recipe, **seed_settings(seeds)},
             figure=name,
             on_first=self.processes.on_first,
         )

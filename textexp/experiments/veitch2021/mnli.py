@@ -16,7 +16,7 @@ SHARES = (0.5, 0.2, 0.3)  # Sagawa et al.'s: the rare groups need large held-out
 def task(options: ExperimentOptions) -> Task:
     """Without the published split, all pairs with one premise go to the same part."""
     pairs = load_pairs(options)
-    parts = pairs["part"] if "part" in pairs else split(map(letters, pairs["premise"]), SHARES)
+    parts = pairs["part"] if "part" in pairs else split(map(letters, pairs["premise"]), SHARES, options.seed)
     train, validation, test = (_groups(pairs[parts == part], part) for part in PARTS)
     return Task(LABELS, Structure.ANTI_CAUSAL, train, validation, test)
 

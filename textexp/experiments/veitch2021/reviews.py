@@ -121,7 +121,7 @@ def _task(
         raise CfinvError(
             f"{option('gamma')} is the probability that Y = Z, so it lies between 0 and 1; got {gamma}"
         )
-    parts = split(reviews["text"])
+    parts = split(reviews["text"], seed=options.seed)
 
     def resampled(part: str, association: float, paired: bool) -> Split:
         # Every domain starts from the same random order, so their differences are mostly gamma's.

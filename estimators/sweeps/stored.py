@@ -1,0 +1,226 @@
+"""Opening a run folder of any release, finished or not, without training and without its models."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cfinv.errors import listed
+from cfinv.report.plotting import BLUE, Figure, draw_shares, subplots
+from cfinv.report.results import Basis, Result, jsonable
+from cfinv.report.views import Listing, ReportTable, View
+from cfinv.stats import mean_share
+from estimators.sweeps.folder import RunFolder
+from estimators.sweeps.metrics import Evaluation, Rows
+from estimators.sweeps.runs import Run
+
+_SETTING = ["method", "strength"]
+_HEADINGS = {
+    "accuracy": "accuracy",
+    "worst_group_accuracy": "worst group",
+    "worst_domain_accuracy": "worst domain",
+}
+_HEADINGS |= {"flip_rate": "flips", "mean_probability_change": "prob. change"}
+
+
+@dataclass(frozen=True, eq=False)
+class StoredResult(Result):
+    """What a run folder holds. ``to_dict`` gives the JSON of the command that wrote it.
+
+    Attributes:
+        folder: The run folder.
+        stored: That JSON, with ``finished``. An unfinished folder has the metrics of its finished runs, the
+            names of those ``missing``, and no choice.
+        shown: The report as the command printed it, if the folder kept it.
+    """
+
+    folder: Path
+    stored: Mapping[str, Any]
+    shown: View | None = field(repr=False)
+
+    basis = Basis.ESTIMATED
+
+    @property
+    def runs(self) -> pd.DataFrame:
+        """The test metrics of each finished run."""
+        return pd.DataFrame(self.stored["runs"])
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(self.stored)
+
+    def to_frame(self) -> pd.DataFrame:
+        return self.runs
+
+    def view(self) -> View:
+        if self.shown is not None:
+            return self.shown
+        stored, sections = self.stored, list[Any]([self.stored.get("title")])
+        if set(_SETTING) <= set(self.runs):
+            sections += [
+                _by_setting(f"{name} metrics", stored[key])
+                for name, key in (("Test", "runs"), ("Validation", "validation"))
+                if stored.get(key)
+            ]
+        else:
+            sections += [
+                _whole(key.title(), stored[key]) for key in ("directions", "runs") if stored.get(key)
+            ]
+        references = [
+            {"method": name, "strength": 0, **own} for name, own in stored.get("references", {}).items()
+        ]
+        sections += [
+            references and _by_setting("For reference, on test data", references),
+            *stored.get("notes", ()),
+        ]
+        sections += [
+            f"{method} skips: {listed(words, 20) or 'no word'}."
+            for method, words in stored.get("screened_words", {}).items()
+        ]
+        if stored.get("model"):
+            sections.append(
+                f"The chosen model {'is' if Path(stored['model']).is_dir() else 'was'} in {stored['model']}"
+            )
+        return View(self._headline(), [section for section in sections if section])
+
+    def plot(self) -> Figure:
+        """The first figure."""
+        return self.figures()[0]
+
+    def figures(self) -> list[Figure]:
+        """Those that the folder keeps, or else the accuracy of each finished setting."""
+        from matplotlib.image import imread
+
+        drawn = []
+        for path in sorted(self.folder.glob("figures/[!.]*.png")):
+            image = imread(path)
+            figure, axes = subplots(size=(image.shape[1] / 100, image.shape[0] / 100))
+            axes.imshow(image)
+            axes.set_axis_off()
+            drawn.append(figure)
+        if drawn:
+            return drawn
+        settings = list(self.runs.groupby(_SETTING, sort=False)) if "accuracy" in self.runs else []
+        figure, panels = subplots(1, 2, (9, 1.5 + 0.3 * len(settings)))
+        names = [_named(*setting) for setting, _ in settings]
+        for panel, metric in zip(panels, _HEADINGS, strict=False) if settings else ():
+            draw_shares(
+                panel, names, [mean_share(runs[metric]) for _, runs in settings], _HEADINGS[metric], BLUE
+            )
+        return [figure]
+
+    def _headline(self) -> str:
+        stored = self.stored
+        if not stored["finished"]:
+            left = (
+                f"still to run: {listed(stored['missing'], 4)}"
+                if stored["missing"]
+                else "no choice is made yet"
+            )
+            return f"Unfinished; {left}. The command that began it resumes it."
+        if "chosen" not in stored:
+            return "Finished."
+        if (chosen := stored["chosen"]) is None:
+            return "No model was chosen."
+        name = _named(chosen["method"], chosen["strength"])
+        return (
+            f"Chosen on validation data, by the rule {stored['rule']!r} of the release that ran it: {name}."
+        )
+
+
+def show(folder: str | os.PathLike[str]) -> StoredResult:
+    """Opens a run folder of any release, finished or not. Nothing is trained, loaded or written.
+
+    Args:
+        folder: What ``train``, ``simulate`` or ``experiment`` wrote.
+
+    Returns:
+        Its tables and figures.
+    """
+    opened = RunFolder(folder)
+    settings = opened.settings()
+    with opened.reading():
+        if (opened.path / "result.json").exists():
+            stored = opened.read_json("result.json") | {"finished": True}
+            stored |= {"model": str(opened.path / stored["model"])} if stored.get("model") else {}
+        else:
+            stored = _unfinished(opened, settings) | {"finished": False}
+        kept = stored["finished"] and (opened.path / "view.json").exists() and opened.read_json("view.json")
+        view = View(kept["headline"], list(map(_section, kept["sections"]))) if kept else None
+        result = StoredResult(opened.path, stored, view)
+        str(result)  # so that damage shows here, and as such
+        return result
+
+
+def _section(kept: Any) -> Any:
+    return kept if isinstance(kept, str) else (ReportTable if "rows" in kept else Listing)(**kept)
+
+
+def _unfinished(folder: RunFolder, settings: Mapping[str, Any]) -> dict[str, Any]:
+    first = settings.get("first_seed", 0)
+    seeds = range(first, first + settings["seeds"])
+    if "methods" not in settings:  # an experiment that keeps each seed's rows
+        done = [seed for seed in seeds if (folder.path / f"seed{seed}.json").exists()]
+        rows = [row for seed in done for row in folder.read_json(f"seed{seed}.json")]
+        return {"runs": rows, "missing": [f"seed{seed}" for seed in seeds if seed not in done]}
+    grids = settings["methods"].items()
+    planned = [Run(name, each, seed) for seed in seeds for name, own in grids for each in own["strengths"]]
+    done_runs = [run for run in planned if folder.run_path(run).is_dir()]
+    labels = folder.read_arrays("labels.npz") if done_runs else {}
+    sets = {
+        name: Rows(
+            name,
+            labels[f"{name}/y"],
+            labels[f"{name}/z"],
+            weights=labels.get(f"{name}/weights"),
+            partial_z=True,
+        )
+        for name in {key.rpartition("/")[0] for key in labels}
+    }
+    domains = {
+        name.removeprefix("domain "): rows
+        for name, rows in sorted(sets.items())
+        if name.startswith("domain ")
+    }
+    test, validation = [], []
+    for trained in map(folder.read_run, done_runs):
+        # Which rows were edited is not stored, but a row that was not cannot flip.
+        edited = np.ones(len(sets["test"].y), bool) if "counterfactual" in trained.predictions else None
+        metrics = Evaluation(sets["validation"], sets["test"], domains, edited=edited).test_metrics(
+            trained.predictions
+        )
+        test.append(vars(trained.run) | metrics | {"edited_share": None, "train_rows": trained.train_rows})
+        validation.append(vars(trained.run) | sets["validation"].metrics(trained.predictions))
+    missing = [run.key for run in planned if run not in done_runs]
+    shared = {name: settings[name] for name in ("structure", "rule")}
+    return jsonable({"runs": test, "validation": validation, **shared, "chosen": None, "missing": missing})
+
+
+def _by_setting(title: str, records: list[dict[str, Any]]) -> ReportTable:
+    runs = pd.DataFrame(records)
+    shown = [metric for metric in _HEADINGS if metric in runs and runs[metric].notna().any()]
+    rows = [
+        [
+            _named(*setting),
+            len(own),
+            *(format(mean_share(own[metric].astype(float)), ".1%") for metric in shown),
+        ]
+        for setting, own in runs.groupby(_SETTING, sort=False)
+    ]
+    return ReportTable(
+        f"{title}, with 95% intervals over seeds",
+        ["setting", "seeds", *map(_HEADINGS.__getitem__, shown)],
+        rows,
+    )
+
+
+def _whole(title: str, records: list[dict[str, Any]]) -> ReportTable:
+    table = pd.json_normalize(records, sep=" ")
+    return ReportTable(title, list(table), table.to_numpy(object).tolist())
+
+
+def _named(method: str, strength: float) -> str:
+    return f"{method} at strength {strength:g}" if strength else method
