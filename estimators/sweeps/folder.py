@@ -165,6 +165,11 @@ class RunFolder:
     def export(self, run: Run) -> Path:
         """Copy the model of ``run`` to ``model``, unless there is one."""
         source, target = self.run_path(run) / "model", self.path / "model"
+        if target.exists() and self.stored_result().get("chosen", vars(run)) != vars(run):
+            raise CfinvError(
+                f"{target} is the choice of the release that ran this folder, and this one would choose "
+                f"{run.key}; {worded('estimators.show', 'cfinv show')} opens it as it is"
+            )
         if target.exists():
             return target
         for earlier in self._earlier():  # the copies under runs/ may have been deleted since
@@ -190,7 +195,9 @@ class RunFolder:
             return False
         before, now = self.settings(), json.loads(_json(settings))
         with self.reading():
-            grown = before | {"seeds": max(before["seeds"], now["seeds"])}
+            grown = before | {
+                name: max(before[name], now[name]) for name in {"seeds"} & before.keys() & now.keys()
+            }
             if "methods" in before.keys() & now.keys():
                 if lacking := before["methods"].keys() - now["methods"].keys():
                     raise CfinvError(

@@ -1,4 +1,4 @@
-"""Model files that the first release saved mean what they meant there."""
+"""Model files that the first release saved keep their meaning, even a ``^`` that looks like a power."""
 
 import json
 from pathlib import Path

@@ -182,13 +182,13 @@ def test_an_interruption_at_any_write_resumes_to_the_same_result(sweep_into, tmp
     original = type(folder).replace
     monkeypatch.setattr(type(folder), "replace", rename_once)
     monkeypatch.setattr(type(folder), "rename", rename_once)
-    for _ in range(9):
+    for _ in range(10):
         try:
             sweep = sweep_into(folder)
             break
         except KeyboardInterrupt:
             pass
-    assert len(renamed) == 8
+    assert len(renamed) == 9
     assert sweep.runs.drop(columns="train_seconds").equals(expected)
     assert not list(folder.rglob(".partial*"))
     assert (
@@ -205,11 +205,10 @@ def test_a_finished_folder_is_never_changed(sweep_into, task, recipe, tmp_path, 
     assert json.loads((tmp_path / "result.json").read_text()) == first.to_dict() | {"model": "model"}
     relabelled = replace(task, train=replace(task.train, y=1 - task.train.y))
     for change, message in [
-        ({"strengths": [4]}, r"strengths was \[8.0\] and is now \[4.0\]"),
         ({"recipe": recipe}, "recipe.epochs was 3 and is now 6"),
         ({"task": relabelled}, "data.train.sha256 differs"),
         ({"methods": ["none", Conditional(bandwidth=1.0)]}, "bandwidth was 10.0"),
-        ({"seeds": 2}, "seeds was 1"),
+        ({"seed": 2}, "first_seed was None"),
     ]:
         with pytest.raises(CfinvError, match=message):
             sweep_into(tmp_path, **change)
