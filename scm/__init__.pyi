@@ -4,6 +4,7 @@ from .core.equations import Table as Table
 from .core.roles import Roles as Roles
 from .core.values import Variable as Variable
 from .core.values import at as at
+from .exact.memory import memory_limit as memory_limit
 from .exact.queries import Query as Query
 from .examples.catalogue import example as example
 from .examples.catalogue import example_names as example_names

@@ -2,15 +2,18 @@
 
 import ast
 import functools
+import itertools
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
 from cfinv.errors import CfinvError, LimitError
-from scm.core.values import Value, Variable, as_value, at
+from scm.core.values import Value, Variable, as_value, literal
 
 LONGEST_TEXT = 20_000
 DEEPEST_NESTING = 250
+_DEPTH_OF_A_WORLD = 5  # it takes that many more calls to evaluate
 
 _SYMBOLS: dict[type, str] = {
     ast.Add: "+",
@@ -45,12 +48,18 @@ class Operation(NamedTuple):
     symbol: str
     operands: tuple["Term", ...]
 
+    def __str__(self) -> str:
+        return spell(self)
+
 
 Term: TypeAlias = Variable | Constant | Operation
 
 
 def parse(text: str, *, worlds: bool = False) -> Term:
-    """The tree of ``text``. With ``worlds``, ``Y(X=1)`` is Y had X been 1."""
+    """The tree of ``text``. With ``worlds``, ``Y(X=1)`` is Y had X been 1.
+
+    A setting that holds variables stays a term: ``Y(M=M(T=0))``, or ``Y(H=H+1)``, where H is the factual H.
+    """
     if len(text) > LONGEST_TEXT:
         raise LimitError(f"the expression is longer than the limit of {LONGEST_TEXT:,} characters")
     source = " ".join(text.splitlines()).strip()
@@ -84,6 +93,33 @@ def conjuncts(term: Term) -> list[Term]:
     if isinstance(term, Operation) and term.symbol == "and":
         return [*conjuncts(term.operands[0]), *conjuncts(term.operands[1])]
     return [term]
+
+
+def renamed(term: Term, names: Mapping[Variable, Variable]) -> Term:
+    """``term`` with other variables."""
+    if isinstance(term, Operation):
+        return Operation(term.symbol, tuple(map(renamed, term.operands, itertools.repeat(names))))
+    return names[term] if isinstance(term, Variable) else term
+
+
+def spell(term: Term) -> str:
+    """``term`` as text, with each inner operation in brackets."""
+    if not isinstance(term, Operation):
+        return str(term) if isinstance(term, Variable) else literal(term.value)
+    texts = list(map(spell, term.operands))
+    if _is_call(term):
+        return f"{term.symbol}({', '.join(texts)})"
+    if term.symbol == "if":
+        then = f"({texts[1]})" if " if " in texts[1] else texts[1]
+        return f"{then} if {texts[0]} else {texts[2]}"
+    for index, operand in enumerate(term.operands):
+        if isinstance(operand, Operation) and not _is_call(operand):
+            texts[index] = f"({texts[index]})"
+    return f"not {texts[0]}" if term.symbol == "not" else f" {term.symbol} ".join(texts)
+
+
+def _is_call(operation: Operation) -> bool:
+    return operation.symbol.isalpha() and operation.symbol not in ("and", "or", "not", "if")
 
 
 def _too_deep() -> LimitError:
@@ -132,16 +168,17 @@ class _Reader(NamedTuple):
             case ast.Call(ast.Name("abs"), [operand], []):
                 return Operation("abs", tuple(terms(operand)))
             case ast.Call(ast.Name(name), [], [_, *_] as settings) if self.worlds:
-                interventions = {str(setting.arg): self._constant(setting.value) for setting in settings}
-                if len(interventions) < len(settings):
+                world = {str(each.arg): self._setting(each.value, depth) for each in settings}
+                if len(world) < len(settings):
                     raise CfinvError(f"{name}(...) sets one variable twice")
-                return at(name, **interventions)
+                return Variable(name, tuple(sorted(world.items())))
         raise CfinvError(f"{ast.get_source_segment(self.source, node)!r:.80} is not allowed; use {_ALLOWED}")
 
-    def _constant(self, node: ast.expr) -> Value:
-        match node:
-            case ast.Constant(value):
-                return as_value(value)
-            case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as value)):
-                return as_value(-value)
-        raise CfinvError(f"an intervention needs a number or a 'name', not {ast.unparse(node)!r:.60}")
+    def _setting(self, node: ast.expr, depth: int) -> Value | Term:
+        match self.term(node, depth + _DEPTH_OF_A_WORLD):
+            case Constant(value):
+                return value
+            case Operation("-", (Constant(0), Constant(int() | Fraction() as value))):
+                return -value
+            case term:
+                return term

@@ -1,11 +1,10 @@
 """Causal graphs, and d-separation that accounts for selection."""
 
-import re
 from collections.abc import Iterable
 
 import networkx as nx
 
-from cfinv.errors import CfinvError, unknown
+from cfinv.errors import unknown
 from scm.core.model import CausalModel
 
 
@@ -47,14 +46,3 @@ def d_separated(
     conditioned = node_set(graph, given) | (selected_nodes(graph) if selected else set())
     left, right = node_set(graph, first) - conditioned, node_set(graph, second) - conditioned
     return not left & right and nx.is_d_separator(graph, left, right, conditioned)
-
-
-def parse_edges(text: str) -> nx.DiGraph:
-    """The graph in text such as "U -> Y -> W, U -> Z"."""
-    graph = nx.DiGraph()
-    for chain in filter(str.strip, re.split(r"[,;\n]", text)):
-        names = [name.strip() for name in chain.split("->")]
-        if len(names) < 2 or not all(re.fullmatch(r"\w+'*", name) for name in names):
-            raise CfinvError(f"cannot read the edge {chain.strip()!r}; write edges as 'U -> Y, Y -> W'")
-        nx.add_path(graph, names)
-    return graph

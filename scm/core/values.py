@@ -77,11 +77,12 @@ class Variable(NamedTuple):
 
     Attributes:
         name: The variable.
-        world: The (name, value) of each intervention. With none, it is the factual world.
+        world: The (name, setting) of each intervention; with none, it is the factual world. A setting is a
+            value, or a term such as ``M(T=0)`` or ``H + 1``, whose variables carry their own worlds.
     """
 
     name: str
-    world: tuple[tuple[str, Value], ...] = ()
+    world: tuple[tuple[str, Any], ...] = ()
 
     def __str__(self) -> str:
         return f"{self.name}({assignment(*zip(*self.world, strict=True))})" if self.world else self.name
@@ -92,9 +93,11 @@ def at(name: str, /, **interventions: Any) -> Variable:
 
     Args:
         name: The variable.
-        **interventions: The value that each of some variables is set to.
+        **interventions: What each of some variables is set to: a value, or another potential outcome, as in
+            ``at("Y", T=1, M=at("M", T=0))``.
 
     Returns:
         The variable in that world, for use in a query.
     """
-    return Variable(name, tuple(sorted((key, as_value(value)) for key, value in interventions.items())))
+    settings = {key: to if isinstance(to, Variable) else as_value(to) for key, to in interventions.items()}
+    return Variable(name, tuple(sorted(settings.items())))

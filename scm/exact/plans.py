@@ -7,18 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from cfinv.errors import CfinvError, LimitError, listed
 from scm.core.caching import once_per_object
-from scm.core.expressions import Constant, Operation, Term
-from scm.core.interpreter import number
-from scm.core.lookup_tables import Mechanism, Mechanisms, code_type, tabulate_term
+from scm.core.expressions import Term
+from scm.core.lookup_tables import Mechanisms, code_type
 from scm.core.model import CausalModel
-from scm.core.values import Value, Variable
+from scm.core.values import Value
+from scm.exact.memory import allowed_bytes, outcome_bytes, too_large
 from scm.exact.ordering import join_order
-from scm.exact.relations import MOST_JOIN_ROWS, Gather, Relation, group_rows, join
+from scm.exact.relations import Gather, Relation, group_rows, join
 from scm.exact.twin import Fixed, Twin
 
-MOST_PLAN_ROWS = 4 * MOST_JOIN_ROWS
+_BYTES_PER_INDEX = 8
 _MOST_KEPT_PLANS = 32
 #: Sources that are not noise: the selection table, and the constant 1. No variable has a blank name.
 SELECTION, ONE = " ", ""
@@ -104,10 +103,11 @@ class _Planner:
         self.twin = Twin(model)
         self.sources: dict[str, int] = {}
         self.steps: list[SumProduct] = []
-        self.entries = self.stored_rows = 0
+        self.entries = self.stored_bytes = 0
+        self.allowed_bytes = allowed_bytes()
 
     def plan(self, terms: Sequence[Term], evidence: Sequence[Term], selected: bool) -> Plan:
-        targets = list(map(self._node, terms))
+        targets = list(map(self.twin.term, terms))
         conditions = [self._evidence(term) for term in evidence] + ([self._selection()] if selected else [])
         kept = {node for node, _ in targets if not isinstance(node, Fixed)}
         factors = self._factors(kept, conditions)
@@ -123,6 +123,8 @@ class _Planner:
             result.gathers = [(0, self._source(ONE, 1).repeat(result.rows))]
         result = self._add_repeats(result)
         columns, rows = [], result.rows
+        if (needed := outcome_bytes(rows, len(targets))) > self.allowed_bytes:
+            raise too_large(f"it has {rows:,} outcomes", needed)
         for target, values in targets:
             codes = [target.code] * rows if isinstance(target, Fixed) else result.columns[target].tolist()
             columns.append(map(values.__getitem__, codes))
@@ -135,39 +137,18 @@ class _Planner:
         self.entries += size
         return np.arange(self.entries - size, self.entries)
 
-    def _node(self, term: Term) -> tuple[int | Fixed, tuple[Value, ...]]:
-        """The node of a variable, or a new one for an expression, with the value of each of its codes."""
-        if isinstance(term, Variable):
-            return self.twin.variable(term), self.model.values(term.name)
-        mechanism = tabulate_term(term, self.model.values)
-        return self.twin.mechanism(mechanism), mechanism.values
-
     def _evidence(self, term: Term) -> Relation:
-        match term:
-            case Operation("==", (Variable(name) as x, Constant(value))) if value in self.model.values(name):
-                node, true = self.twin.variable(x), [self.model.code(name, value)]
-            case _:
-                node, values = self._node(term)
-                if others := [value for value in map(number, values) if value not in (0, 1)]:
-                    raise CfinvError(
-                        f"an event must be true or false, but this one, or a part, can be {listed(others)}; "
-                        "compare it, as in '... > 0', or ask for its mean with expectation()"
-                    )
-                true = [code for code, value in enumerate(values) if value]
+        node, true = self.twin.event(term)
         if isinstance(node, Fixed):
             return Relation(int(node.code in true), {})
         return Relation(len(true), {node: np.array(true, dtype=np.intp)})
 
     def _selection(self) -> Relation:
-        roles = self.model.required_roles()
-        shape = len(self.model.values(roles.y)), len(self.model.values(roles.z))
-        entries = self._source(SELECTION, shape[0] * shape[1])
-        cells: np.ndarray = np.arange(len(entries), dtype=code_type(len(entries)))
-        inputs = Variable(roles.y), Variable(roles.z)
-        node = self.twin.mechanism(Mechanism(inputs, cells.reshape(shape), tuple(cells.tolist())))
+        node, size = self.twin.selection()
+        entries = self._source(SELECTION, size)
         if isinstance(node, Fixed):
             return Relation(1, {}, [(0, entries[[node.code]])])
-        return Relation(len(cells), {node: cells}, [(0, entries)])
+        return Relation(size, {node: np.arange(size, dtype=code_type(size))}, [(0, entries)])
 
     def _factors(self, kept: set[int], conditions: list[Relation]) -> list[_Factor]:
         """The factors in causal order, each noise just before its first use and each condition at once."""
@@ -210,7 +191,8 @@ class _Planner:
             if not [column for column in inputs if column is None]:
                 relation.columns[right.scope[-1]] = right.content[inputs]
                 return relation
-        return join(self._compact(relation), self._compact(self._relation(right)), self.sizes)
+        room = self.allowed_bytes - self.stored_bytes
+        return join(self._compact(relation), self._compact(self._relation(right)), self.sizes, room)
 
     def _compact(self, relation: Relation) -> Relation:
         """Repeats are harmless, so they stay while a step to add them would cost more than it saves."""
@@ -219,12 +201,9 @@ class _Planner:
         return self._add_repeats(relation) if worthwhile else relation
 
     def _add_repeats(self, relation: Relation) -> Relation:
-        self.stored_rows += relation.rows
-        if self.stored_rows > MOST_PLAN_ROWS:
-            raise LimitError(
-                f"the query is too large for exact inference: its plan exceeds the limit of "
-                f"{MOST_PLAN_ROWS:,} rows; ask about fewer variables, or sample the model"
-            )
+        self.stored_bytes += relation.rows * _BYTES_PER_INDEX * (len(relation.gathers) + 1)
+        if self.stored_bytes > self.allowed_bytes:
+            raise too_large("its plan has too many steps", self.stored_bytes)
         representatives, groups = group_rows(relation, self.sizes)
         size = len(representatives)
         self.steps.append(SumProduct(relation.gathers, groups, size))

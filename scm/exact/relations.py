@@ -8,10 +8,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from cfinv.errors import LimitError
 from scm.core.lookup_tables import code_type
+from scm.exact.memory import allowed_bytes, too_large
 
-MOST_JOIN_ROWS = 2**22
 _MANY_ROWS = 2**12
 _BYTES_PER_ROW = 100  # the indices, keys and weights that a join holds at once
 
@@ -29,8 +28,8 @@ class Relation:
     has_repeats: bool = False  # columns were dropped, so equal rows are waiting to be added up
 
 
-def join(left: Relation, right: Relation, sizes: Sequence[int]) -> Relation:
-    """Every pair of rows that agree on the shared nodes. The pairs are counted before any is stored."""
+def join(left: Relation, right: Relation, sizes: Sequence[int], room: float) -> Relation:
+    """Every pair of rows that agree on the shared nodes. They must fit in ``room`` bytes, counted first."""
     shared = [node for node in right.columns if node in left.columns]
     if shared:
         both = [np.concatenate([left.columns[node], right.columns[node]]) for node in shared]
@@ -39,11 +38,11 @@ def join(left: Relation, right: Relation, sizes: Sequence[int]) -> Relation:
         right_keys = keys[left.rows :][order]
         first = right_keys.searchsorted(keys[: left.rows], "left")
         matches = right_keys.searchsorted(keys[: left.rows], "right") - first
-        rows = _allowed(int(matches.sum()), left, right)
+        rows = _allowed(int(matches.sum()), left, right, room)
         from_left = np.arange(left.rows).repeat(matches)
         from_right = order[np.arange(rows) + (first - matches.cumsum() + matches)[from_left]]
     else:
-        rows = _allowed(left.rows * right.rows, left, right)
+        rows = _allowed(left.rows * right.rows, left, right, room)
         from_left, from_right = (_all_pairs if rows > _MANY_ROWS else _few_pairs)(left.rows, right.rows)
     columns, gathers = {}, []
     for side, chosen in ((right, from_right), (left, from_left)):
@@ -62,13 +61,11 @@ def _all_pairs(left: int, right: int) -> tuple[np.ndarray, np.ndarray]:
 _few_pairs = functools.lru_cache(maxsize=256)(_all_pairs)
 
 
-def _allowed(rows: int, left: Relation, right: Relation) -> int:
-    if rows > MOST_JOIN_ROWS:
-        raise LimitError(
-            f"the query is too large for exact inference: one step needs {rows:,} rows over "
-            f"{len(left.columns | right.columns)} variables (about {rows * _BYTES_PER_ROW / 1e9:,.1f} GB), "
-            f"and the limit is {MOST_JOIN_ROWS:,}; ask about fewer variables, or sample the model"
-        )
+def _allowed(rows: int, left: Relation, right: Relation, room: float) -> int:
+    width = len(left.columns) + len(right.columns)
+    if (needed := rows * (_BYTES_PER_ROW + width)) > room:
+        step = f"one step needs {rows:,} rows over {len(left.columns | right.columns)} variables"
+        raise too_large(step, needed + allowed_bytes() - room)
     return rows
 
 

@@ -1,13 +1,18 @@
 """The twin network of a query: one copy of a variable for each world in which it can differ."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from scm.core.lookup_tables import Mechanism
+from cfinv.errors import CfinvError, listed, located, unknown
+from scm.core.expressions import Constant, Operation, Term, renamed, variables
+from scm.core.interpreter import number
+from scm.core.lookup_tables import Mechanism, code_type, tabulate_term
 from scm.core.model import CausalModel
-from scm.core.values import Value, Variable
+from scm.core.values import Value, Variable, in_order
 
 
 @dataclass(slots=True)
@@ -27,25 +32,72 @@ class Fixed(NamedTuple):
     code: int
 
 
+class Coded(NamedTuple):
+    """A node, with the value of each of its codes."""
+
+    node: int | Fixed
+    values: tuple[Value, ...]
+
+
 class Twin:
     """Builds only the ancestors of what is asked for, and merges nodes that compute the same function.
 
-    So whatever an intervention cannot reach is shared between worlds.
+    So whatever an intervention cannot reach is shared between worlds. An intervention may give a variable
+    values beyond its own, and its descendants are then tabulated afresh in that world.
     """
 
     def __init__(self, model: CausalModel) -> None:
         self.model = model
         self.nodes: list[Node] = []
         self._by_content: dict[object, int] = {}
-        self._worlds: dict[tuple[tuple[str, Value], ...], dict[str, int | Fixed]] = {}
+        #: By world: each variable's node, and the values of those that have more there than in the model.
+        self._worlds: dict[object, tuple[dict[str, int | Fixed], dict[str, tuple[Value, ...]]]] = {}
 
-    def variable(self, variable: Variable) -> int | Fixed:
-        """The node of a variable in its world."""
+    def term(self, term: Term) -> Coded:
+        """The node of a variable in its world, or a new one for an expression."""
+        if isinstance(term, Variable):
+            return self._variable(term)
+        slots = {variable: Variable(str(variable)) for variable in variables(term)}
+        coded = {slot.name: self._variable(variable) for variable, slot in slots.items()}
+        mechanism = tabulate_term(renamed(term, slots), lambda name: coded[name].values)
+        nodes = {name: each.node for name, each in coded.items()}
+        return Coded(self.mechanism(mechanism, nodes), mechanism.values)
+
+    def event(self, term: Term) -> tuple[int | Fixed, list[int]]:
+        """The node of something that is true or false, and the codes at which it is true."""
+        match term:
+            case Operation("==", (Variable() as variable, Constant(value))):
+                node, values = self._variable(variable)
+                if value in values:
+                    return node, [values.index(value)]
+        node, values = self.term(term)
+        if others := [value for value in map(number, values) if value not in (0, 1)]:
+            raise CfinvError(
+                f"an event must be true or false, but this one, or a part, can be {listed(others)}; "
+                "compare it, as in '... > 0', or ask for its mean with expectation()"
+            )
+        return node, [code for code, value in enumerate(values) if value]
+
+    def selection(self) -> tuple[int | Fixed, int]:
+        """The node whose code is a unit's entry in the selection table, and the number of entries."""
+        roles = self.model.required_roles()
+        inputs = Variable(roles.y), Variable(roles.z)
+        coded = {variable.name: self._variable(variable) for variable in inputs}
+        shape = [len(each.values) for each in coded.values()]
+        cells: np.ndarray = np.arange(size := math.prod(shape), dtype=code_type(size))
+        mechanism = Mechanism(inputs, cells.reshape(shape), tuple(range(size)))
+        return self.mechanism(mechanism, {name: each.node for name, each in coded.items()}), size
+
+    def _variable(self, variable: Variable) -> Coded:
         model = self.model
-        model.values(variable.name)
+        values = model.values(variable.name)
         if variable.world not in self._worlds:
-            self._worlds[variable.world] = {name: Fixed(model.code(name, to)) for name, to in variable.world}
-        known = self._worlds[variable.world]
+            settings = {name: self._setting(name, to) for name, to in variable.world}
+            self._worlds[variable.world] = (
+                {name: to.node for name, to in settings.items()},
+                {name: to.values for name, to in settings.items() if to.values != model.domains[name]},
+            )
+        known, wider = self._worlds[variable.world]
         needed, waiting = set(), [variable.name]
         while waiting:
             name = waiting.pop()
@@ -53,21 +105,45 @@ class Twin:
                 needed.add(name)
                 waiting += model.parents(name)
         for name in sorted(needed, key=model.order.__getitem__):
-            position = model.order[name]
-            if name in model.mechanisms:
-                known[name] = self.mechanism(model.mechanisms[name], known, position)
-            else:
-                known[name] = self._intern(name, Node(len(model.domains[name]), position, noise=name))
-        return known[variable.name]
+            known[name] = self._place(name, known, wider)
+        return Coded(known[variable.name], wider.get(variable.name, values))
+
+    def _place(
+        self, name: str, known: Mapping[str, int | Fixed], wider: dict[str, tuple[Value, ...]]
+    ) -> int | Fixed:
+        """The node of a variable whose parents have theirs."""
+        model, position = self.model, self.model.order[name]
+        mechanism = model.mechanisms.get(name)
+        if mechanism is None:
+            return self._intern(name, Node(len(model.domains[name]), position, noise=name))
+        if wider and (beyond := wider.keys() & model.parents(name)):
+            with located(f"equation {name}, under an intervention that gives {min(beyond)} new values"):
+                mechanism = model.equations[name].mechanism(lambda each: wider.get(each, model.domains[each]))
+            if mechanism.values != model.domains[name]:
+                wider[name] = mechanism.values
+        return self.mechanism(mechanism, known, position)
+
+    def _setting(self, name: str, to: Any) -> Coded:
+        """What ``name`` is set to, coded by its own values and any new numbers."""
+        own = self.model.values(name)
+        node, values = self.term(to) if isinstance(to, Variable | Operation) else Coded(Fixed(0), (to,))
+        for value in (new := [value for value in values if value not in own]):
+            if isinstance(value, str) or isinstance(own[0], str):  # a new name is a slip of the pen
+                raise unknown(f"value of {name}", value, own)
+        wanted = in_order([*own, *new]) if new else own
+        if isinstance(node, Fixed):
+            return Coded(Fixed(wanted.index(values[node.code])), wanted)
+        if values != wanted:
+            codes: np.ndarray = np.array(list(map(wanted.index, values)), dtype=code_type(len(wanted)))
+            node = self.mechanism(Mechanism((Variable(name),), codes, wanted), {name: node})
+        return Coded(node, wanted)
 
     def mechanism(
-        self, mechanism: Mechanism, world: dict[str, int | Fixed] | None = None, position: int = 0
+        self, mechanism: Mechanism, world: Mapping[str, int | Fixed], position: int = 0
     ) -> int | Fixed:
-        """The node of an equation within ``world``, or of an event, whose variables carry their worlds."""
+        """The node of a table, given the nodes of the variables that it reads."""
         sources = [
-            self.mechanism(source, world, position)
-            if isinstance(source, Mechanism)
-            else (self.variable(source) if world is None else world[source.name])
+            self.mechanism(source, world, position) if isinstance(source, Mechanism) else world[source.name]
             for source in mechanism.inputs
         ]
         table = mechanism.table
@@ -80,8 +156,7 @@ class Twin:
         content = table.tobytes()
         if content == content[: table.itemsize] * table.size:
             return Fixed(int(table.flat[0]))
-        if world is None:
-            position = max(self.nodes[parent].position for parent in parents)
+        position = max(position, *[self.nodes[parent].position for parent in parents])
         size = len(mechanism.values)
         return self._intern((parents, size, content), Node(size, position, parents, table.astype(np.intp)))
 

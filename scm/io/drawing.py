@@ -9,7 +9,8 @@ import numpy as np
 
 from cfinv.report.plotting import BLUE, GREY, ORANGE, RED, SKY, Figure, plain, subplots
 from cfinv.structure import Structure
-from scm.core.graphs import causal_graph, parse_edges, selected_nodes
+from scm.core.graph_syntax import parse_graph
+from scm.core.graphs import causal_graph, selected_nodes
 from scm.core.model import CausalModel
 from scm.core.roles import Roles
 
@@ -67,7 +68,7 @@ def plot_graph(source: CausalModel | Structure | nx.DiGraph) -> Figure:
 
 def _graph_and_roles(source: CausalModel | Structure | nx.DiGraph) -> tuple[nx.DiGraph, Roles | None]:
     if isinstance(source, Structure):
-        graph = parse_edges(_TYPICAL_EDGES[source])
+        graph = parse_graph(_TYPICAL_EDGES[source])
         nx.set_node_attributes(graph, {"S": True}, "selected")
         return graph, Roles(["W", "A", "B"], "Y", "Z")
     if not isinstance(source, CausalModel):

@@ -11,7 +11,8 @@ from cfinv.errors import CfinvError, LimitError
 from cfinv.report.plotting import Figure
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View
-from scm.core.graphs import node_set, parse_edges, selected_nodes
+from scm.core.graph_syntax import parse_graph
+from scm.core.graphs import node_set, selected_nodes
 from scm.examples.catalogue import ModelSource, file_or_example
 from scm.io.display import numeric_frame
 
@@ -101,7 +102,7 @@ def derive_signatures(
         Theorem 3.2.
     """
     if isinstance(source, str) and "->" in source:
-        source = parse_edges(source)
+        source = parse_graph(source)
     model = None if isinstance(source, nx.Graph) else file_or_example(source)
     graph, roles = (model.graph, model.roles) if model else (nx.Graph.copy(source), None)
     if not nx.is_directed_acyclic_graph(graph):
