@@ -13,18 +13,18 @@ def signatures(
     graph: Annotated[
         str,
         typer.Argument(
-            help="Edges such as 'U -> Y -> W, U -> Z -> A'; a model file; or a built-in model's name."
+            help="Edges such as 'U -> Y -> W, Y <-> Z'; a dagitty file; a model file; or a built-in model."
         ),
     ],
-    z: Annotated[str | None, typer.Option("--z", help="The variable that predictions should ignore.")] = None,
-    invariant: Annotated[str | None, flag("The features that Z does not affect.", "A,B")] = None,
+    z: Annotated[list[str] | None, flag("What predictions should ignore.", "A,B", None, "--z")] = None,
+    invariant: Annotated[list[str] | None, flag("The features that Z does not affect.", "A,B")] = None,
     observed: Annotated[
-        str | None, flag("What a signature may condition on, usually the label.", "A,B")
+        list[str] | None, flag("What a signature may condition on, usually the label.", "A,B")
     ] = None,
-    selected: Annotated[str | None, flag("What the data were selected on.", "A,B")] = None,
+    selected: Annotated[list[str] | None, flag("What the data were selected on.", "A,B")] = None,
 ) -> Result:
     """Which independence tests every invariant predictor passes, in any causal graph."""
-    arguments = options.keywords(locals(), invariant=str, observed=str, selected=str)
+    arguments = options.keywords(locals(), z=str, invariant=str, observed=str, selected=str)
     import scm
 
     return scm.derive_signatures(arguments.pop("graph"), **arguments)

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from cfinv.errors import CfinvError
-from scm.core.expressions import parse, variables
+from scm.core.carets import power_or_xor, suspect_numbers
+from scm.core.expressions import parse, spell, variables
 from scm.core.interpreter import evaluator, tensor_operators
 from scm.core.lookup_tables import Domains, Mechanism, from_outputs, tabulate, tabulate_term
-from scm.core.values import Value, Variable, as_value, assignment
+from scm.core.values import Value, Variable, as_value, assignment, is_counted
 
 _INTEGERS = frozenset([int])
 
@@ -35,14 +36,23 @@ class Expression(Equation):
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self._term = parse(text)
+        self._term = parse(text, any_caret=True)
+        # Saved counterexamples spell xor as "U ^ 2": fully bracketed, from codes 0, 1, ... to such codes.
+        self._doubtful = suspect_numbers(text)
+        if self._doubtful and (self._doubtful != {"2"} or text != spell(self._term)):
+            raise power_or_xor(text)
         self._inputs = variables(self._term)
         self.parents = tuple(variable.name for variable in self._inputs)
 
     def mechanism(self, domains: Domains) -> Mechanism:
-        return tabulate_term(self._term, domains)
+        mechanism = tabulate_term(self._term, domains)
+        if self._doubtful and not all(map(is_counted, [mechanism.values, *map(domains, self.parents)])):
+            raise power_or_xor(self.text)
+        return mechanism
 
     def on_tensors(self, parents: Mapping[str, Any]) -> Any:
+        if self._doubtful:
+            raise power_or_xor(self.text)
         evaluate = evaluator(self._term, self._inputs, tensor_operators())
         return evaluate([parents[name] for name in self.parents])
 

@@ -9,6 +9,7 @@ from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
 from cfinv.errors import CfinvError, LimitError
+from scm.core.carets import power_or_xor, suspect_numbers
 from scm.core.values import Value, Variable, as_value, literal
 
 LONGEST_TEXT = 20_000
@@ -55,10 +56,11 @@ class Operation(NamedTuple):
 Term: TypeAlias = Variable | Constant | Operation
 
 
-def parse(text: str, *, worlds: bool = False) -> Term:
+def parse(text: str, *, worlds: bool = False, any_caret: bool = False) -> Term:
     """The tree of ``text``. With ``worlds``, ``Y(X=1)`` is Y had X been 1.
 
     A setting that holds variables stays a term: ``Y(M=M(T=0))``, or ``Y(H=H+1)``, where H is the factual H.
+    Unless ``any_caret``, a ``^`` that looks like a power is refused.
     """
     if len(text) > LONGEST_TEXT:
         raise LimitError(f"the expression is longer than the limit of {LONGEST_TEXT:,} characters")
@@ -71,6 +73,8 @@ def parse(text: str, *, worlds: bool = False) -> Term:
         raise CfinvError(f"cannot read {source!r:.80}: {error.args[0]}{hint}") from None
     except (RecursionError, MemoryError):
         raise _too_deep() from None
+    if not any_caret and suspect_numbers(source):
+        raise power_or_xor(source)
     return _Reader(source, worlds).term(tree.body, 0)
 
 
@@ -165,6 +169,8 @@ class _Reader(NamedTuple):
                 return _chain("and", pairs)
             case ast.Call(ast.Name("min" | "max" as name), [_, _, *_] as operands, []):
                 return _chain(name, terms(*operands))
+            case ast.Call(ast.Name("xor"), [_, _, *_] as operands, []):
+                return _chain("^", terms(*operands))
             case ast.Call(ast.Name("abs"), [operand], []):
                 return Operation("abs", tuple(terms(operand)))
             case ast.Call(ast.Name(name), [], [_, *_] as settings) if self.worlds:

@@ -14,7 +14,6 @@ _TOKEN = re.compile(
     r"""[^\S\n]*(?:
         (?P<comment>(?:\#|//)[^\n]*)
       | (?P<arrow><->|->|<-|[→←↔])
-      | (?P<undirected>--|@-[@>-]?|[<-]-@)
       | (?P<setting>\w+\s*=\s*(?:"[^"]*"|[\w.]+))
       | (?P<name>"[^"\n]+"|[\w.]+'*)
       | (?P<attributes>\[(?:"[^"]*"|[^\]"])*\])
@@ -96,10 +95,6 @@ class _GraphReader:
         return self.waiting.pop()[kind] if text and (not texts or text in texts) else None
 
     def _unreadable(self) -> CfinvError:
-        if self.waiting and self.waiting[-1].lastgroup == "undirected":
-            return CfinvError(
-                f"the edge {self.waiting[-1]['undirected']} has no direction; use ->, <- or <->"
-            )
         start = self.waiting[-1].start() if self.waiting else len(self.text)
         near = self.text[max(start - 20, 0) : start + 20].strip()
         return CfinvError(
@@ -131,6 +126,8 @@ class _GraphReader:
             if strange := [word for word in words if word not in _MARKS]:
                 raise CfinvError(f"unknown mark [{strange[0]}]; use latent, selected, exposure or outcome")
             self.graph.add_nodes_from(groups[0], **{_MARKS[word]: True for word in words})
+        elif len(groups) == 1 and not (self.is_dagitty or self.depth):  # as in "U -> Y, Z"
+            raise self._unreadable()
         return list(itertools.chain(*groups))
 
     def _group(self) -> list[str]:

@@ -86,7 +86,7 @@ def _guarded(symbol: str, apply: Callable[..., Any]) -> Callable[..., Any]:
         except ZeroDivisionError:
             raise CfinvError("division by zero") from None
         except TypeError:
-            raise CfinvError(f"{symbol} needs whole numbers") from None
+            raise CfinvError(f"{symbol} needs whole numbers" + "; a power is **" * (symbol == "^")) from None
         return bounded(result.numerator if result.denominator == 1 else result)
 
     return apply if symbol in ("==", "!=") else guarded

@@ -67,6 +67,8 @@ def _short_formulas(parents: tuple[str, ...], shape: tuple[int, ...]) -> dict[by
             for (left, a), (right, b) in ((wrapped, leaf), (leaf, wrapped)):
                 if ("%" in template or "//" in template) and not b.all():
                     continue
+                if "^" in template and "2" in (left, right):  # it would read as a power
+                    continue
                 table = np.asarray(apply(a, b), dtype=np.int64)
                 if table.tobytes() not in found:
                     found[table.tobytes()] = template.format(left, right)
