@@ -9,7 +9,7 @@ from cfinv_cli.options import flag
 
 _LIST = "A,B,..."
 _METHODS = "From none, marginal, conditional, reweighting, subsampling, group-dro, pairing. Default: all."
-_GAMMAS = "P(Y = Z) in each test domain. Default: 0.05 to 0.95, as far as the model reaches."
+_GAMMAS = "How often Z goes with the label in each test domain, such as P(Y = Z). Default: 0.05 to 0.95."
 _FAMILY = "How the domains differ. Default: as in the model."
 _RULE = "How validation data chooses a strength. Default: signature, if the graph implies one."
 

@@ -15,7 +15,7 @@ class Simulation(Sweep):
     Attributes:
         model: The causal model.
         family: How the test domains come about: "selection" or "confounding".
-        reachable_gammas: The least and greatest P(Y = Z) of that family.
+        reachable_gammas: The least and greatest gamma of that family.
         test_rows: How many units were drawn, or None where test metrics are exact sums over the model.
     """
 
@@ -25,10 +25,14 @@ class Simulation(Sweep):
     test_rows: int | None
 
     def plot(self) -> Figure:
-        """Accuracy across the domains, what the worst of them costs in training, and the stress test."""
-        panels = [("domain", "accuracy_by_domain"), ("accuracy", "worst_domain_accuracy")]
-        drawn = self._figure([*panels, ("strength", "mean_probability_change")])
-        titles = "Shifted domains, at the chosen strengths", "Every strength", "The same unit with another Z"
+        """Accuracy across the domains, the worst case against accuracy in training, and the stress test."""
+        panels = {
+            "Shifted domains, at the chosen strengths": ("domain", "accuracy_by_domain"),
+            "Every strength": ("accuracy", "worst_case_accuracy"),
+            "The same unit with another Z": ("strength", "mean_probability_change"),
+        }
+        titles = list(panels)[self.training_gamma is None :]
+        drawn = self._figure([panels[title] for title in titles])
         for axes, title in zip(drawn.axes, titles, strict=True):
             axes.set_title(title, size=11)
         return drawn
@@ -39,23 +43,32 @@ class Simulation(Sweep):
             return super()._headline()
         verdict = f"Matched penalty: {self._comparison(matched, strength)}"
         if INVARIANT_RULE in self.references:
-            worst = self.references[INVARIANT_RULE]["worst_domain_accuracy"]
-            verdict += f" The exact invariant rule's worst domain is {worst:.1%}."
+            worst = self.references[INVARIANT_RULE]["worst_case_accuracy"]
+            verdict += f" The exact invariant rule's worst case is {worst:.1%}."
         return verdict
 
-    def _remarks(self) -> list[str]:
+    def _worst_case_remark(self) -> str:
+        moved = "any selection on Y and Z" if self.family == "selection" else "any law of the confounder"
+        remark = f"The worst case is the least accuracy under {moved} that keeps P(Y)."
+        return remark + " The worst domain counts only the test domains." * self._has("worst_domain_accuracy")
+
+    def _path_remark(self) -> str:
+        if self.training_gamma is None:
+            return "No value of Z goes with any label in training, so there is no gamma to sweep."
         gammas = list(self.runs["accuracy_by_domain"].iloc[0])
         low, high = self.reachable_gammas
         moved = "selection" if self.family == "selection" else "moving the confounder"
+        return (
+            "Gamma, the share of units whose Z goes with their label (P(Y = Z), if both are binary), is "
+            f"{self.training_gamma:.3g} in training and {gammas[0]} to {gammas[-1]} in the test domains. "
+            f"They come by {moved} with P(Y) fixed, which reaches {low:.3g} to {high:.3g}."
+        )
+
+    def _remarks(self) -> list[str]:
         source = "are exact sums over the model"
         if self.test_rows is not None:
             source = f"come from {self.test_rows:,} drawn units (exact rules need a small finite model)"
-        remarks = [
-            f"Gamma, P(Y = Z), is {self.training_gamma:.3g} in training and {gammas[0]} to {gammas[-1]} "
-            f"in the test domains. They come by {moved} with P(Y) fixed, which reaches {low:.3g} to "
-            f"{high:.3g}.",
-            f"Test metrics {source}. Each seed draws its own training rows.",
-        ]
+        remarks = [self._path_remark(), f"Test metrics {source}. Each seed draws its own training rows."]
         if not self._has("flip_rate"):
-            remarks.append("Z never changes the input, so every predictor is invariant.")
+            remarks.append("Z never changes the input, so invariance is vacuous: every predictor has it.")
         return remarks + super()._remarks()

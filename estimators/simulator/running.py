@@ -54,7 +54,8 @@ def simulate(
         methods: Names in ``METHODS``, or methods.
         strengths: One list for all the methods that take a strength, or lists by method.
         seeds: How many times to draw training rows and a starting point.
-        gammas: P(Y = Z) in each test domain. The default is 0.05 to 0.95, as far as the model reaches.
+        gammas: In each test domain, the share of units whose Z goes with their label: P(Y = Z), if both are
+            binary. The default is 0.05 to 0.95, as far as the model reaches, and that of training.
         family: Whether the domains come by "selection" or by moving the confounder ("confounding").
         shifts: Further test domains by name: models with the same roles, such as ``model.replace(...)``.
         rows: The size of each training sample.
@@ -109,6 +110,7 @@ def simulate(
         line.domains(gammas),
         other_shifts,
         edited if edited.any() else None,
+        line.whole_family,
     )
     references = exact_rules(model, line.family, encoding, populations, evaluation) if exact else {}
 
@@ -121,7 +123,7 @@ def simulate(
         structure=structure,
         rule=planned.rule,
         references=references,
-        training_gamma=line.training_gamma,
+        training_gamma=line.training_gamma if line.has_direction else None,
         model=model,
         family=line.family,
         reachable_gammas=(line.lowest, line.highest),
@@ -129,7 +131,8 @@ def simulate(
         notes=(expectation,),
     )
     settings = {"structure": structure, "labels": encoding.labels, "network": network, "seed": seed}
-    domains = {"family": line.family, "gammas": list(evaluation.domains)}
+    asked = line.default_gammas() if gammas is None else sorted(set(gammas))
+    domains = {"family": line.family, "gammas": [f"{gamma:g}" for gamma in asked]}
     samples = {"train": sets[0], "validation": held, **populations}
     record = None if out is None else _record(out, {**settings, **domains}, samples)
     train = partial(train_runs, planned.methods, sets, network, len(encoding.labels), inputs)

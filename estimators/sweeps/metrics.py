@@ -14,6 +14,7 @@ from cfinv.structure import Structure
 from estimators.cells import cell_totals, comparable
 from estimators.independence.testing import signature_test
 from estimators.kernel.penalties import penalty
+from estimators.sweeps.worst_case import DomainFamily
 
 Predictions = Mapping[str, np.ndarray]
 
@@ -132,6 +133,8 @@ class Evaluation:
         edited: Which test rows differ from their counterfactual. With it, ``predictions["counterfactual"]``
             aligns with the test rows. Several counterfactuals form a leading axis, and the one that moves
             the prediction most counts.
+        family: All the compatible domains, as reweightings of the test rows. The default is what selection
+            on Y and Z can make of them.
     """
 
     validation: Rows
@@ -139,6 +142,7 @@ class Evaluation:
     domains: Mapping[str, Rows] = field(default_factory=dict)
     other_shifts: Mapping[str, Rows] = field(default_factory=dict)
     edited: np.ndarray | None = None
+    family: DomainFamily | None = None
 
     def test_metrics(self, predictions: Predictions) -> dict[str, Any]:
         shifted = {rows.inputs for rows in (*self.domains.values(), *self.other_shifts.values())}
@@ -151,9 +155,15 @@ class Evaluation:
             **self.test.metrics(predictions),
             "accuracy_by_domain": by_domain,
             "worst_domain_accuracy": min(by_domain.values(), default=math.nan),
+            "worst_case_accuracy": min([self._worst_reweighting(predictions), *by_domain.values()]),
             "accuracy_by_other_shift": by_shift,
             **self._stress_test(predictions),
         }
+
+    def _worst_reweighting(self, predictions: Predictions) -> float:
+        test = self.test
+        family = self.family or DomainFamily.of_selection(test.weights, y=test.y, z=test.z)
+        return family.least(test.outputs(predictions).argmax(-1) == test.y)
 
     def _stress_test(self, predictions: Predictions) -> dict[str, float]:
         """Means over all test rows. A change in probability is a total variation distance."""

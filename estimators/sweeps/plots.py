@@ -31,6 +31,7 @@ _AXIS_LABELS = {
     "accuracy": "accuracy in the training domain",
     "worst_group_accuracy": "worst (y, z) group's accuracy",
     "worst_domain_accuracy": "worst domain's accuracy",
+    "worst_case_accuracy": "accuracy in the worst compatible domain",
     "flip_rate": "labels flipped by the counterfactual",
     "mean_probability_change": "mean change in probability",
     "mmd2_marginal": "marginal MMD²",

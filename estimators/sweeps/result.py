@@ -23,6 +23,7 @@ _SHARES = {
     "accuracy": "accuracy",
     "worst_group_accuracy": "worst group",
     "worst_domain_accuracy": "worst domain",
+    "worst_case_accuracy": "worst case",
     "flip_rate": "flips",
     "mean_probability_change": "prob. change",
 }
@@ -166,7 +167,7 @@ class Sweep(Result):
             mmd2 = f"mmd2_{self.structure.signature if self.structure else 'conditional'}"
             panels["stress"] = [(mmd2, "mean_probability_change"), ("accuracy", "flip_rate")]
         if self._has("worst_domain_accuracy"):
-            panels["domains"] = [("domain", "accuracy_by_domain"), ("accuracy", "worst_domain_accuracy")]
+            panels["domains"] = [("domain", "accuracy_by_domain"), ("accuracy", "worst_case_accuracy")]
         panels["groups"] = [(x, "worst_group_accuracy") for x in ("strength", "accuracy")]
         if self.runs["accuracy_by_other_shift"].iloc[0]:
             panels["other-shifts"] = [("domain", "accuracy_by_other_shift")]
@@ -205,7 +206,7 @@ class Sweep(Result):
     def _comparison(self, method: str, strength: float) -> str:
         settings = self.summary().set_index(["method", "strength"])
         compared = method != ERM and (ERM, 0) in settings.index
-        worst = "worst_domain_accuracy" if self._has("worst_domain_accuracy") else "worst_group_accuracy"
+        worst = "worst_case_accuracy" if self._has("worst_domain_accuracy") else "worst_group_accuracy"
         changes = [
             f"{_SHARES[metric]} {settings.loc[(method, strength), metric].value:.1%}"
             + (f" ({settings.loc[(ERM, 0), metric].value:.1%})" if compared else "")
@@ -227,6 +228,14 @@ class Sweep(Result):
         title = "Accuracy under shifts outside the guarantee, at the chosen strengths"
         return ReportTable(title, ["method", *self.runs[metric].iloc[0]], rows)
 
+    def _worst_case_remark(self) -> str:
+        remark = "The worst case is the least accuracy under any selection on Y and Z that keeps P(Y)"
+        if self._has("worst_domain_accuracy"):
+            remark += ", or in any test domain; the worst domain counts only those"
+        if self.structure is Structure.CAUSAL_CONFOUNDED:
+            remark += ". The confounder is not observed, so selection stands in for moving it"
+        return f"{remark}."
+
     def _remarks(self) -> list[str]:
         remarks = [f"Chosen on validation data alone, by the rule {self.rule!r}: {named_rule(self.rule)}."]
         if self.chosen is not None and self.structure is not None:
@@ -236,6 +245,7 @@ class Sweep(Result):
                 f"validation data for {holds.sum()} of the chosen setting's {len(holds)} seeds. "
                 "It is necessary for invariance, and not sufficient."
             )
+        remarks.append(self._worst_case_remark())
         if self._has("flip_rate"):
             edited = self.runs["edited_share"].iloc[0]
             remarks.append(f"Flips count all test rows; the counterfactual changes {edited:.1%} of them.")

@@ -23,6 +23,7 @@ _HEADINGS = {
     "accuracy": "accuracy",
     "worst_group_accuracy": "worst group",
     "worst_domain_accuracy": "worst domain",
+    "worst_case_accuracy": "worst case",
 }
 _HEADINGS |= {"flip_rate": "flips", "mean_probability_change": "prob. change"}
 

@@ -52,7 +52,7 @@ def test_the_guarantee_ends_at_incompatible_shifts():
 @pytest.mark.parametrize(
     ("model", "family"),
     [
-        (NAMED, "selection"),
+        (scm.example("anti-causal").replace(selection=[[0.9, 0.2], [0.3, 0.5]]), "selection"),
         (scm.example("graded-causal", U=[0.5, 0.1, 0.15, 0.25]), "confounding"),
         (scm.example("anti-causal-confounded-selected"), "confounding"),
         (scm.example("nonlinear-causal-confounded"), "confounding"),
