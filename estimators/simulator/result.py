@@ -24,6 +24,8 @@ class Simulation(Sweep):
     reachable_gammas: tuple[float, float]
     test_rows: int | None
 
+    _unshown = ("worst_domain_accuracy",)  # the worst case says more
+
     def plot(self) -> Figure:
         """Accuracy across the domains, the worst case against accuracy in training, and the stress test."""
         panels = {
@@ -49,8 +51,7 @@ class Simulation(Sweep):
 
     def _worst_case_remark(self) -> str:
         moved = "any selection on Y and Z" if self.family == "selection" else "any law of the confounder"
-        remark = f"The worst case is the least accuracy under {moved} that keeps P(Y)."
-        return remark + " The worst domain counts only the test domains." * self._has("worst_domain_accuracy")
+        return f"The worst case is the least accuracy under {moved} that keeps P(Y)."
 
     def _path_remark(self) -> str:
         if self.training_gamma is None:

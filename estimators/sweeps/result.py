@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import pandas as pd
 
@@ -109,6 +109,7 @@ class Sweep(Result):
         )
 
     basis = Basis.ESTIMATED
+    _unshown: ClassVar[tuple[str, ...]] = ()
 
     def to_frame(self) -> pd.DataFrame:
         """The table of runs."""
@@ -133,7 +134,7 @@ class Sweep(Result):
 
     def view(self) -> View:
         summary = self.summary()
-        shown = [metric for metric in _SHARES if self._has(metric)]
+        shown = [metric for metric in _SHARES if self._has(metric) and metric not in self._unshown]
         rows = [
             [row["method"], f"{row['strength']:g}" if row["strength"] else ""]
             + [_percent(row[metric]) for metric in shown]

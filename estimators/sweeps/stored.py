@@ -193,6 +193,8 @@ def _unfinished(folder: RunFolder, settings: Mapping[str, Any]) -> dict[str, Any
         metrics = Evaluation(sets["validation"], sets["test"], domains, edited=edited).test_metrics(
             trained.predictions
         )
+        if "family" in settings:  # a simulation's family comes from its model, which is not stored
+            metrics["worst_case_accuracy"] = None
         test.append(vars(trained.run) | metrics | {"edited_share": None, "train_rows": trained.train_rows})
         validation.append(vars(trained.run) | sets["validation"].metrics(trained.predictions))
     missing = [run.key for run in planned if run not in done_runs]
