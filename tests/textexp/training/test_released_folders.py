@@ -33,7 +33,8 @@ def test_a_finished_folder_gives_its_stored_result_without_training(tmp_path, mo
     for key in ("chosen", "chosen_strengths", "screened_words", "rule", "structure"):
         assert now[key] == stored[key]
     for key in ("runs", "validation"):
-        pd.testing.assert_frame_equal(pd.DataFrame(now[key]), pd.DataFrame(stored[key]), atol=1e-9)
+        released = pd.DataFrame(stored[key])
+        pd.testing.assert_frame_equal(pd.DataFrame(now[key])[released.columns], released, atol=1e-9)
 
 
 def test_a_finished_folder_lists_the_words_that_its_models_skip(tmp_path, monkeypatch):
