@@ -4,6 +4,7 @@ import itertools
 import os
 import re
 from pathlib import Path
+from typing import TypeGuard
 
 import networkx as nx
 
@@ -38,7 +39,7 @@ _MARKS = {name: name for name in ("exposure", "outcome", "adjusted", "selected",
 _FILE_SUFFIXES = (".dag", ".dagitty", ".txt", ".dot", ".gv")
 
 
-def is_graph_source(source: object) -> bool:
+def is_graph_source(source: object) -> TypeGuard[str | os.PathLike[str]]:
     """Whether ``source`` is a graph's text or file, and not a model's file or name."""
     if not isinstance(source, str | os.PathLike):
         return False
