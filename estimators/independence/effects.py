@@ -33,7 +33,8 @@ class UStatistic:
     def estimate(self, n: int) -> Estimate:
         """The interval holds every m >= 0 within 1.96 of its own standard deviations, as Wilson's does.
 
-        Putting the estimate itself into the variance would under-cover small effects.
+        Putting the estimate itself into the variance would under-cover small effects. An estimate below 0
+        is the interval's lower end.
         """
         slope = self.first_order_variance / self.biased if self.biased > 0 else 0.0
         value = max(self.value, 0.0)
@@ -41,41 +42,86 @@ class UStatistic:
         half = math.sqrt(shift**2 + _NORMAL_QUANTILE**2 * max(self.null_variance + slope * value, 0))
         half += self.error_bound
         centre = value + shift
-        return Estimate(float(self.value), float(max(centre - half, 0)), float(centre + half), n)
+        lower = min(max(centre - half, 0), self.value)
+        return Estimate(float(self.value), float(lower), float(centre + half), n)
 
 
-def between_cells(gram: Gram, members: np.ndarray, products: np.ndarray) -> UStatistic:
-    """The mean squared MMD over pairs of cells, from their indicators (cells, n) and those times C."""
-    sizes = members.sum(1)
+class CellProducts:
+    """The sums of C over pairs of cells, from which every squared MMD between cells follows."""
+
+    def __init__(self, gram: Gram, cells: np.ndarray) -> None:
+        self.sizes = sizes = np.bincount(cells).astype(float)
+        self.sums, columns = gram.cell_products(cells)
+        self._diagonals, self._roots = (
+            np.bincount(cells, each) for each in (gram.diagonal, gram.residual_roots)
+        )
+        self._mean_square = _mean_square(gram.square_trace, gram.diagonal)
+        biased = _coefficients(sizes, 0 * sizes)
+        influence, own, self._squares = np.empty(len(cells)), np.empty(len(cells)), np.zeros(len(sizes))
+        for rows, products in columns:
+            influence[rows] = np.einsum("ng,gn->n", biased[cells[rows]], products)
+            own[rows] = products[cells[rows], np.arange(products.shape[1])]
+            self._squares += np.vecdot(products, products)
+        self._scatter, self._own_scatter = (
+            np.bincount(cells, (each - (np.bincount(cells, each) / sizes)[cells]) ** 2)
+            for each in (influence, own)
+        )
+
+    def overall(self) -> UStatistic:
+        """The mean squared MMD over pairs of cells."""
+        return self._effect(self.sizes, self.sums, self._diagonals, self._roots, self._scatter)
+
+    def against_rest(self) -> list[UStatistic]:
+        """Each cell's squared MMD from all other rows. C is centred, so their sums are its own, negated."""
+        effects = []
+        for cell, (own, scatter) in enumerate(zip(self.sums.diagonal(), self._own_scatter, strict=True)):
+            sizes, diagonals, roots = (
+                np.array([each[cell], each.sum() - each[cell]])
+                for each in (self.sizes, self._diagonals, self._roots)
+            )
+            scale = (1 / sizes).sum()
+            scatters = np.array([scatter, max(self._squares[cell] - scatter - own**2 * scale, 0)])
+            sums = own * np.array([[1, -1], [-1, 1]])
+            effects.append(self._effect(sizes, sums, diagonals, roots, scatters * (scale / sizes) ** 2))
+        return effects
+
+    def pairs(self) -> np.ndarray:
+        """The unbiased squared MMD between each two cells, as a matrix."""
+        means = (self.sums - np.diag(self._diagonals)) / _pairs_of_rows(self.sizes)
+        return means.diagonal()[:, None] + means.diagonal() - 2 * means
+
+    def _effect(
+        self,
+        sizes: np.ndarray,
+        sums: np.ndarray,
+        diagonals: np.ndarray,
+        roots: np.ndarray,
+        scatter: np.ndarray,
+    ) -> UStatistic:
+        """``scatter`` is each cell's sum of squared deviations of its rows' influence."""
+        unbiased = _coefficients(sizes, 1 / sizes)
+        return UStatistic(
+            value=(unbiased * (sums - np.diag(diagonals))).sum(),
+            biased=(_coefficients(sizes, 0 * sizes) * sums).sum(),
+            null_variance=2 * (unbiased**2 * _pairs_of_rows(sizes)).sum() * self._mean_square,
+            first_order_variance=4 * scatter @ (sizes / (sizes - 1)),
+            error_bound=roots @ np.abs(unbiased) @ roots,
+        )
+
+
+def _coefficients(sizes: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
     same, levels = np.eye(len(sizes), dtype=bool), np.full(len(sizes), len(sizes))
-    biased = pair_coefficients(same, True, levels, 0 * sizes) / np.outer(sizes, sizes)
-    unbiased = pair_coefficients(same, True, levels, 1 / sizes) / np.outer(sizes, sizes)
-    sums = products @ members.T
-    pairs = np.outer(sizes, sizes) - np.diag(sizes)
-    influence = ((biased @ products) * members).sum(0)
-    influence -= (members @ influence / sizes) @ members
-    return UStatistic(
-        value=(unbiased * (sums - np.diag(members @ gram.diagonal))).sum(),
-        biased=(biased * sums).sum(),
-        null_variance=2 * (unbiased**2 * pairs).sum() * _mean_square(gram.square_trace, gram.diagonal),
-        first_order_variance=4 * influence**2 @ (sizes / (sizes - 1) @ members),
-        error_bound=gram.error(((np.abs(unbiased) @ members)[None], members[None])),
-    )
+    return pair_coefficients(same, True, levels, diagonal) / np.outer(sizes, sizes)
 
 
-def between_pairs(gram: Gram, members: np.ndarray, products: np.ndarray) -> np.ndarray:
-    """The unbiased squared MMD between each two cells, as a matrix."""
-    sizes = members.sum(1)
-    pairs = np.outer(sizes, sizes) - np.diag(sizes)
-    means = (products @ members.T - np.diag(members @ gram.diagonal)) / pairs
-    return means.diagonal()[:, None] + means.diagonal() - 2 * means
+def _pairs_of_rows(sizes: np.ndarray) -> np.ndarray:
+    return np.outer(sizes, sizes) - np.diag(sizes)
 
 
 def hsic(gram: Gram, features: np.ndarray) -> UStatistic:
     """The unbiased HSIC (Song et al., 2012), from Z's centred features (t, n)."""
     n = features.shape[1]
     diagonal = (features**2).sum(0)
-    lengths = np.sqrt(diagonal)[None, None]
     influence = (features * gram.times(features)).sum(0)
     traces = gram.diagonal.sum() * diagonal.sum()
     self_pairs = n / (n - 2) * gram.diagonal @ diagonal - traces / ((n - 1) * (n - 2))
@@ -85,7 +131,7 @@ def hsic(gram: Gram, features: np.ndarray) -> UStatistic:
         biased=influence.sum() / n**2,
         null_variance=2 * of_z * _mean_square(gram.square_trace, gram.diagonal) / (n * (n - 3)),
         first_order_variance=4 * influence.var(ddof=1) / float(n) ** 3,
-        error_bound=gram.error((lengths / (n * (n - 3)), lengths)),
+        error_bound=(np.sqrt(diagonal) @ gram.residual_roots) ** 2 / (n * (n - 3)),
     )
 
 

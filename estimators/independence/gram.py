@@ -1,12 +1,13 @@
 """One stratum's centred kernel matrix C = H K H, as a low-rank factor or in dense blocks."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
 from estimators.kernel.forms import dense_blocks
 from estimators.kernel.kernels import Kernel, close_gaps, squared_distances
-from estimators.kernel.lowrank import Factor, Reach, error_bound, even_reach, factorise
+from estimators.kernel.lowrank import Factor, even_reach, factorise
 
 MOST_DENSE_ROWS = 10_000  # beyond them a matrix of high rank is cut to its leading part, with a bound
 _MOST_RANK = 512
@@ -15,28 +16,55 @@ _MOST_KEPT_ROWS = 2048
 _ROWS_FOR_SKEW = 500
 _FAR = 1e4  # bandwidths; taking off the mean of such outliers could round the other rows together
 _COLUMNS = 512  # of the permuted vectors at a time
+_SUMMED_COLUMNS = 8192
+_LARGE_SHARE = 0.12  # of the units; from here up, a matrix product sums a set faster than picking them out
 
 Vectors = Callable[[slice], np.ndarray]  # the given entries (..., rows) of some vectors
+SetForms = Callable[[np.ndarray], np.ndarray]  # v'Cv for the indicator v of each row of units (sets, k)
 
 
 def gram(scores: np.ndarray, kernel: Kernel, dense: bool) -> "Gram":
     """The cheaper representation. It depends on the scores alone, as an exact permutation test needs."""
-    n = len(scores)
-    x = np.asfortranarray(close_gaps(scores, np.ones(n, bool), kernel))
-    far = np.ptp(x, axis=0).max() > _FAR * min(kernel.bandwidths)
-    x = x - (np.median(x, axis=0) if far else x.mean(0))
+    n, x = len(scores), _points(scores, kernel)
     if not dense and n >= _FEWEST_ROWS_TO_FACTORISE:
         factor = factorise(x[None], kernel, even_reach(n, 16), min(n // 2, _MOST_RANK))
         if factor.accurate or n > MOST_DENSE_ROWS:
-            return _LowRank(factor)
-    return _Dense(x, kernel)
+            return LowRankGram(factor)
+    return DenseGram(x, kernel)
+
+
+def factored(scores: np.ndarray, kernel: Kernel) -> "LowRankGram":
+    """C through a factor, whatever its rank."""
+    n = len(scores)
+    most_rank = n if n <= _MOST_KEPT_ROWS else _MOST_RANK
+    return LowRankGram(factorise(_points(scores, kernel)[None], kernel, even_reach(n, 16), most_rank))
+
+
+def _points(scores: np.ndarray, kernel: Kernel) -> np.ndarray:
+    x = np.asfortranarray(close_gaps(scores, np.ones(len(scores), bool), kernel))
+    far = np.ptp(x, axis=0).max() > _FAR * min(kernel.bandwidths)
+    return x - (np.median(x, axis=0) if far else x.mean(0))
+
+
+def _membership(units: np.ndarray, count: int, loadings: np.ndarray | None = None) -> Any:
+    """The sparse matrix (count, rows) that sums each row, times its loading, into its unit."""
+    from scipy.sparse import csc_array
+
+    entries = np.ones(len(units)) if loadings is None else loadings
+    return csc_array((entries, units, np.arange(len(units) + 1)), (count, len(units)))
+
+
+def _indicators(sets: np.ndarray, count: int) -> np.ndarray:
+    indicators = np.zeros((len(sets), count))
+    np.put_along_axis(indicators, sets, 1, axis=1)
+    return indicators
 
 
 def _centred(vectors: np.ndarray) -> np.ndarray:
     return vectors - vectors.mean(-1, keepdims=True)
 
 
-class _LowRank:
+class LowRankGram:
     """C through a factor of K."""
 
     held_rows = _COLUMNS  # how many entries of each vector ``forms`` asks for at once
@@ -45,6 +73,7 @@ class _LowRank:
         self._factor = factor
         n = factor.residual.shape[1]
         self._mean = sum(block[0].sum(1, keepdims=True) for _, block in factor.blocks()) / n
+        self.residual_roots = np.sqrt(np.abs(factor.residual[0]))  # K's error at i, j is within their product
         self._scatter = np.zeros((factor.rank, factor.rank))
         self.diagonal = np.empty(n)
         for rows, features in self._narrow_blocks():
@@ -65,20 +94,44 @@ class _LowRank:
         """Tr C^3."""
         return float((self._scatter @ self._scatter * self._scatter).sum())
 
-    def error(self, reach: Reach) -> float:
-        """A bound on the error of a quadratic form."""
-        return float(error_bound(self._factor.residual, reach)[0])
+    def sums(self, units: np.ndarray, count: int, loadings: np.ndarray | None = None) -> np.ndarray:
+        """The centred features summed within each row's unit, (count, rank)."""
+        sums = np.zeros((count, self._factor.rank))
+        for rows, features in self._narrow_blocks(_SUMMED_COLUMNS):
+            sums += _membership(units[rows], count, None if loadings is None else loadings[rows]) @ features.T
+        return sums
 
-    def _narrow_blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
+    def cell_products(self, cells: np.ndarray) -> tuple[np.ndarray, Iterator[tuple[slice, np.ndarray]]]:
+        """With M the cells' indicators, MCM', and MC in ranges of columns."""
+        sums = self.sums(cells, cells.max() + 1)
+        return sums @ sums.T, ((rows, sums @ block) for rows, block in self._narrow_blocks(_SUMMED_COLUMNS))
+
+    def of_units(self, units: np.ndarray, count: int) -> SetForms:
+        """The forms of sets of units, given each row's unit."""
+        from scipy.sparse import csr_array
+
+        sums = self.sums(units, count)
+
+        def forms(sets: np.ndarray) -> np.ndarray:
+            if sets.shape[1] > _LARGE_SHARE * count:
+                totals = _indicators(sets, count) @ sums
+            else:
+                starts = np.arange(len(sets) + 1) * sets.shape[1]
+                totals = csr_array((np.ones(sets.size), sets.ravel(), starts), (len(sets), count)) @ sums
+            return np.vecdot(totals, totals)
+
+        return forms
+
+    def _narrow_blocks(self, columns: int = _COLUMNS) -> Iterator[tuple[slice, np.ndarray]]:
         for rows, block in self._factor.blocks():
-            for start in range(0, block.shape[-1], _COLUMNS):
-                features = block[0, :, start : start + _COLUMNS] - self._mean
+            for start in range(0, block.shape[-1], columns):
+                features = block[0, :, start : start + columns] - self._mean
                 first = (rows.start or 0) + start
                 yield slice(first, first + features.shape[1]), features
 
 
-class _Dense:
-    """C in blocks of rows, with the attributes and methods of ``_LowRank``."""
+class DenseGram:
+    """C in blocks of rows, with the attributes and most methods of ``LowRankGram``."""
 
     def __init__(self, x: np.ndarray, kernel: Kernel) -> None:
         self._x, self._kernel = x, kernel
@@ -90,6 +143,7 @@ class _Dense:
         for rows, block in self._blocks():
             means[rows] = block.mean(1)
             squares += np.vdot(block, block)
+        self._means, self.residual_roots = means, np.zeros(n)
         self.diagonal = means.mean() - 2 * means
         self.square_trace = float(squares - 2 * n * means @ means + (n * means.mean()) ** 2)
 
@@ -110,8 +164,24 @@ class _Dense:
             return 0.0
         return float((matrix @ matrix * matrix).sum() * (self.square_trace / (matrix**2).sum()) ** 1.5)
 
-    def error(self, reach: Reach) -> float:
-        return 0.0
+    def cell_products(self, cells: np.ndarray) -> tuple[np.ndarray, Iterator[tuple[slice, np.ndarray]]]:
+        members = _membership(cells, cells.max() + 1)
+        products = self.times(members.toarray())
+        return members @ products.T, iter([(slice(None), products)])
+
+    def of_units(self, units: np.ndarray, count: int) -> SetForms:
+        members, matrix = _membership(units, count), np.zeros((count, count))
+        for rows, block in self._blocks():
+            centred = block - self._means - (self._means[rows, None] - self._means.mean())
+            np.add.at(matrix, units[rows], (members @ centred.T).T)
+
+        def forms(sets: np.ndarray) -> np.ndarray:
+            if sets.shape[1] > _LARGE_SHARE * count:
+                indicators = _indicators(sets, count)
+                return np.vecdot(indicators @ matrix, indicators)
+            return np.sum([matrix.take(count * column[:, None] + sets).sum(1) for column in sets.T], axis=0)
+
+        return forms
 
     def _blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
         """Rows of K - 1, which has the same C and a zero diagonal."""
@@ -121,4 +191,4 @@ class _Dense:
         )
 
 
-Gram = _LowRank | _Dense
+Gram = LowRankGram | DenseGram

@@ -10,6 +10,55 @@ from estimators.independence.gram import Gram
 
 _HELD_ENTRIES = 10**7
 _ROWS_PER_ROTATION = 4
+_MOST_LARGEST_BLOCKS = 1536
+_BLOCKS_OF_A_SIZE, _FEWEST_IN_A_CELL, _GROWTH = 512, 8, 8
+
+
+def permuted_cells(
+    gram: Gram, cells: np.ndarray, count: int, rng: np.random.Generator, done: Callable[[int], object]
+) -> np.ndarray:
+    """Each cell's form over its size (cells, count) under random permutations. Rows must be in random order.
+
+    Many rows are dealt into blocks within their cells, and blocks of one size are permuted among the cells.
+    Those permutations form a group, so the test stays exact, at a cost that barely grows with rows or cells.
+    """
+    sizes = np.bincount(cells)
+    # Cells go in the order in which they first occur, so that their names change nothing.
+    ranked = np.unique(cells, return_index=True)[1].argsort()
+    blocks = _block_counts(sizes[ranked])
+    owners = np.concatenate([np.repeat(np.arange(len(sizes)), tier) for tier in blocks])
+    lengths = np.repeat(_GROWTH ** np.arange(len(blocks)), blocks.sum(1))
+    by_owner = owners.argsort(stable=True)
+    units = np.empty_like(cells)
+    units[ranked.argsort()[cells].argsort(stable=True)] = np.repeat(by_owner, lengths[by_owner])
+    forms = gram.of_units(units, len(owners))
+    tiers = np.split(np.arange(len(owners)), blocks.sum(1).cumsum()[:-1])
+    places = np.split(by_owner, blocks.sum(0).cumsum()[:-1])
+    if len(sizes) == 2:  # C is centred, so the two forms are equal
+        places = [min(places, key=len)]
+    draws, step = np.empty((len(sizes), count)), max(1, _HELD_ENTRIES // 4 // len(owners))
+    for start in range(0, count, step):
+        size = min(step, count - start)
+        order = np.hstack([rng.permuted(np.broadcast_to(tier, (size, len(tier))), axis=1) for tier in tiers])
+        draws[ranked, start : start + size] = [forms(order[:, own]) for own in places]
+        done(size)
+    return draws / sizes[:, None]
+
+
+def _block_counts(sizes: np.ndarray) -> np.ndarray:
+    """How many blocks of 1, 8, 64, ... rows each cell is dealt into, as (sizes of block, cells).
+
+    Every size gets enough blocks, from every cell and in proportion, for its permutations to vary freely.
+    """
+    tiers, left = [], sizes
+    while left.sum() > _MOST_LARGEST_BLOCKS:
+        # Larger blocks carry more of a true difference into the null, so no more are made than needed.
+        room = (_GROWTH * _MOST_LARGEST_BLOCKS - left.sum()) // (_GROWTH - 1)
+        kept = np.maximum(left * max(room, _BLOCKS_OF_A_SIZE) // left.sum(), _FEWEST_IN_A_CELL)
+        larger = (left - kept).clip(0) // _GROWTH
+        tiers.append(left - _GROWTH * larger)
+        left = larger
+    return np.array([*tiers, left])
 
 
 def permuted_forms(
@@ -58,17 +107,35 @@ def cumulants(gram: Gram, cube_trace: float, contrasts: np.ndarray) -> np.ndarra
     The mean and variance are exact (Kazi-Aoual et al., 1995). The third is that of the limiting weighted
     sum of chi-squares, scaled to the exact variance.
     """
-    n = contrasts.shape[1]
-    inner = contrasts @ contrasts.T
-    diagonals = gram.diagonal, (contrasts**2).sum(0)
-    trace = np.array([diagonal.sum() for diagonal in diagonals])
-    diagonal_squares = np.array([diagonal @ diagonal for diagonal in diagonals])
-    square = np.array([gram.square_trace, (inner**2).sum()])
-    spread = 2 * np.prod((n - 1) * square - trace**2) / ((n - 1) ** 2 * (n + 1) * (n - 2))
-    kurtosis = np.prod(n * (n + 1) * diagonal_squares - (n - 1) * (trace**2 + 2 * square))
-    variance = spread + kurtosis / (float(n + 1) * n * (n - 1) * (n - 2) * (n - 3))
-    third = 2 * variance**2 * (n - 1) * cube_trace * (inner @ inner * inner).sum() / (square.prod() ** 2 or 1)
-    return np.array([trace.prod() / (n - 1), variance, third])
+    inner, diagonal = contrasts @ contrasts.T, (contrasts**2).sum(0)
+    powers = diagonal.sum(), (inner**2).sum(), (inner @ inner * inner).sum()
+    return _cumulants(gram, cube_trace, np.array([*powers, diagonal @ diagonal])[:, None])[0]
+
+
+def cell_cumulants(gram: Gram, cube_trace: float, sizes: np.ndarray) -> np.ndarray:
+    """``cumulants`` for the contrasts of cells with all rows: a row for them together, then one for each."""
+    n = sizes.sum()
+    rest = 1 - sizes / n
+    together = [*[len(sizes) - 1] * 3, sizes @ (1 / sizes - 1 / n) ** 2]
+    each = [rest, rest**2, rest**3, (sizes * rest**4 + (n - sizes) * (1 - rest) ** 4) / sizes**2]
+    return _cumulants(gram, cube_trace, np.column_stack([together, each]))
+
+
+def _cumulants(gram: Gram, cube_trace: float, of_contrasts: np.ndarray) -> np.ndarray:
+    """Each column holds, for A = sum_t v_t v_t', the traces of A, A^2 and A^3, and its squared diagonal's."""
+    n = float(len(gram.diagonal))
+    own = gram.diagonal.sum(), gram.square_trace, cube_trace, gram.diagonal @ gram.diagonal
+    trace, square, cube, diagonal = np.stack(np.broadcast_arrays(np.array(own)[:, None], of_contrasts), 1)
+    spread = 2 * ((n - 1) * square - trace**2).prod(0) / ((n - 1) ** 2 * (n + 1) * (n - 2))
+    kurtosis = (n * (n + 1) * diagonal - (n - 1) * (trace**2 + 2 * square)).prod(0)
+    variance = spread + kurtosis / ((n + 1) * n * (n - 1) * (n - 2) * (n - 3))
+    third = 2 * variance**2 * (n - 1) * cube.prod(0) / (square.prod(0) ** 2).clip(1e-300)
+    return np.column_stack([trace.prod(0) / (n - 1), variance, third])
+
+
+def scaled_cumulants(moments: np.ndarray, factor: float) -> np.ndarray:
+    """The first three cumulants of a statistic times ``factor``."""
+    return moments * factor ** np.arange(1, 4)
 
 
 def spread(mean: float, variance: float) -> float:

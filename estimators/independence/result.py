@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 
-from cfinv.report.plotting import BLUE, GREY, RED, Figure, draw_intervals, subplots
+from cfinv.report.plotting import BLUE, GREY, RED, Figure, subplots
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View, show
 from cfinv.stats import Estimate
+from estimators.independence.plots import draw_cells, height_for
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,7 +26,8 @@ _REASONS = {
     "missing_prediction": "with no prediction",
     "missing_z": "with no Z",
     "missing_y": "with no Y",
-    "too_few_to_compare": "alone in their (y, z) cell, or in a label with no second level of Z to compare",
+    "zero_weight": "with weight 0",
+    "too_few_to_compare": "in a (y, z) cell of one row or cluster, or in a label with one level of Z",
 }
 
 
@@ -66,7 +68,8 @@ class SignatureTest(Result):
         kernel: Its shape.
         error_bound: How far the low-rank factor can move the effect size. The interval includes it.
         statistic: The test statistic.
-        permutations: How many were drawn; with 0 the p-value is asymptotic.
+        method: "permutation", "asymptotic", or for weighted or clustered rows "wild bootstrap".
+        permutations: How many permutations or bootstrap samples were drawn.
         seed: Their seed.
         left_out: The rows not tested, by reason.
         notes: Spellings of levels that were merged.
@@ -83,6 +86,7 @@ class SignatureTest(Result):
     kernel: str
     error_bound: float
     statistic: float
+    method: str
     permutations: int
     seed: int
     left_out: dict[str, int]
@@ -123,42 +127,59 @@ class SignatureTest(Result):
 
     def evidence(self) -> list[str | ReportTable]:
         """The effect size, the method, what was left out, and the table of cells."""
-        method = f"{self.permutations:,} permutations" if self.permutations else "asymptotic p-value"
+        draws = "permutations" if self.method == "permutation" else f"draws of a {self.method}"
+        method = f"{self.permutations:,} {draws}" if self.permutations else "asymptotic p-value"
         sections: list[str | ReportTable] = [
             f"Effect size (unbiased {self.measure}, 95% interval): {self.effect}. "
             f"Estimated from {self.rows:,} rows; {method}; "
             f"{self.kernel.title()} kernel, bandwidth {', '.join(map(show, self.bandwidth))}."
         ]
+        if self.pvalue <= LEVEL and self.effect.lower <= 0:
+            why = (
+                "it is a mean in which every cell counts alike, so the smallest set its interval, while the "
+                "test weighs each cell by its rows"
+                if len(self.cells) > 2
+                else "it is two-sided and approximate, while the test is one-sided"
+            )
+            sections.append(
+                f"The effect size's interval reaches 0 although p is small: {why}. Go by p for whether "
+                "there is a dependence, and by the cells below for where."
+            )
+        if self.mmd2 < -_NOTABLE_ERROR:
+            sections.append("The estimate is unbiased, so it can fall below 0, though the true value cannot.")
         if self.error_bound > _NOTABLE_ERROR:
             sections.append(
                 f"The kernel matrix was cut to its leading part, which may move the effect size by up to "
                 f"{self.error_bound:.2g}. The interval allows for that, and the p-value is still valid."
             )
-        if omitted := [f"{count:,} {_REASONS[reason]}" for reason, count in self.left_out.items() if count]:
-            sections.append(f"Rows left out of the test: {'; '.join(omitted)}.")
         cells = self._shown_cells()
         title = "Each cell against the other rows" + " of its label" * (self.signature == "conditional")
         title += f" (the {len(cells)} clearest of {len(self.cells)})" if len(cells) < len(self.cells) else ""
         rows = [(cell.name, cell.rows, cell.mmd2, cell.pvalue) for cell in cells]
         table = ReportTable(title, ("cell", "rows", self.measure, "adjusted p"), rows)
-        return [*sections, *self.notes, table]
+        return [*sections, *self.omissions(), table]
+
+    def omissions(self) -> list[str]:
+        """Sentences on the rows that were left out and the spellings that were merged."""
+        omitted = [f"{count:,} {_REASONS[reason]}" for reason, count in self.left_out.items() if count]
+        return [f"Rows left out of the test: {'; '.join(omitted)}."] * bool(omitted) + list(self.notes)
 
     def plot(self) -> Figure:
         """Each cell's effect size, and the statistic among its permutations."""
         cells = self._shown_cells()
-        size = (10 if self.permutations else 6, max(3, 1.2 + 0.28 * len(cells)))
+        size = (10 if self.permutations else 6, max(3, height_for([cell.name for cell in cells])))
         figure, axes = subplots(1, 2 if self.permutations else 1, size, squeeze=False)
         panel = axes[0, 0]
         differing = [row for row, cell in enumerate(cells) if cell.pvalue <= LEVEL]
-        draw_intervals(panel, [cell.name for cell in cells], [cell.mmd2 for cell in cells], differing)
+        draw_cells(panel, [cell.name for cell in cells], [cell.mmd2 for cell in cells], differing)
         panel.axvline(0, color=GREY, linewidth=0.8)
         panel.set_xlabel(f"{self.measure}, with 95% interval")
-        panel.set_title("Cells (diamonds differ at the 5% level)")
+        panel.set_title("Cells (diamonds: p ≤ 0.05)")
         if self.null is not None:
             panel = axes[0, 1]
-            panel.hist(self.null.round(12), bins=40, color=BLUE, label="Z permuted")
+            panel.hist(self.null.round(12), bins=40, color=BLUE, label="if independent")
             panel.axvline(self.statistic, color=RED, label="observed")
-            panel.set(xlabel="test statistic", ylabel="permutations", title=f"p = {self.pvalue:.3g}")
+            panel.set(xlabel="test statistic", ylabel="draws", title=f"p = {self.pvalue:.3g}")
             panel.legend()
         return figure
 

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from cfinv.errors import CfinvError, LimitError
 from cfinv.levels import Levels, check_same_rows, crossed
+from estimators.independence.sampling import Sampling, copies_in_clusters, read_sampling
 from estimators.kernel.inputs import (
     attributes,
     check_rows,
@@ -35,6 +36,7 @@ class Stratum:
     scores: np.ndarray  # (n, d)
     z: np.ndarray  # positions in ``levels``, or measurements
     levels: list[str] | None  # None if Z is continuous
+    sampling: Sampling
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,19 @@ class Strata:
     left_out: dict[str, int]
     is_sliced: bool  # a continuous Y was cut into slices
     notes: tuple[str, ...]
+    copies: int  # how many equal rows of one cluster each row stands for
 
 
-def stratify(scores: Any, *, z: Any, y: Any, continuous: str | Collection[str], partial_z: bool) -> Strata:
+def stratify(
+    scores: Any,
+    *,
+    z: Any,
+    y: Any,
+    continuous: str | Collection[str],
+    partial_z: bool,
+    weights: Any,
+    clusters: Any,
+) -> Strata:
     """The rows with known Z and Y, in an order that depends on neither their own nor the levels' names."""
     x = to_floats(scores, "scores")
     if x.ndim not in (1, 2) or not x.size:
@@ -60,7 +72,7 @@ def stratify(scores: Any, *, z: Any, y: Any, continuous: str | Collection[str], 
             f"the largest score is {largest:.3g} in size; rescale the scores, or take logarithms"
         )
     named = attributes(z, as_columns=np.ndim(z) == 2)
-    check_same_rows(scores=scores, y=y, **{name: values for name, values in named.items() if name != "y"})
+    check_same_rows(**named | {"scores": scores, "y": y, "weights": weights, "clusters": clusters})
     measured = continuous_names(continuous, named, y is not None)
     if measured - {"y"} and len(named) > 1:
         raise CfinvError("test a continuous attribute on its own; only discrete ones can be crossed")
@@ -69,40 +81,46 @@ def stratify(scores: Any, *, z: Any, y: Any, continuous: str | Collection[str], 
         check_rows(each.column, each.codes.shape, (len(x),))
     of_z = crossed(read) if read else None
     cell, known = (of_z.codes, of_z.known) if of_z else measurements(next(iter(named.values())), "z")
-    of_y = (
-        Levels("y", np.zeros(len(x), int), ())
-        if y is None
-        else _slices(y, known)
-        if "y" in measured
-        else discrete(y, "y")
-    )
-    for name, values in (("z", cell), ("y", of_y.codes)):
-        check_rows(name, values.shape, (len(x),))
-    rows = np.flatnonzero(known & of_y.known)
+    check_rows("z", cell.shape, (len(x),))
+    if "y" in measured:
+        label, has_label = measurements(y, "y")
+    else:
+        of_y = Levels("y", np.zeros(len(x), int), ()) if y is None else discrete(y, "y")
+        label, has_label = of_y.codes, of_y.known
+    check_rows("y", label.shape, (len(x),))
+    sampling = read_sampling(len(x), weights=weights, clusters=clusters)
+    known = known & has_label & (sampling.weights > 0)
+    copies, is_first = copies_in_clusters(sampling, x, cell, label, known)
+    sampling = replace(sampling, is_clustered=sampling.is_clustered and copies == 1)
+    rows = np.flatnonzero(known & is_first)
+    if sampling.is_weighted:
+        rows = rows[sampling.weights[rows].argsort()]
+    if "y" in measured:
+        of_y = _slices(label, rows)
     height = x @ np.sqrt(np.arange(1, x.shape[1] + 1))
     rows = rows[np.lexsort((height[rows], of_y.codes[rows]))]
     strata = []
     for part in np.split(rows, np.flatnonzero(np.diff(of_y.codes[rows])) + 1) if len(rows) else []:
-        label = None if y is None else of_y.names[of_y.codes[part[0]]]
+        name = None if y is None else of_y.names[of_y.codes[part[0]]]
         if of_z:
-            strata += _discrete(label, x, height, of_z, part)
-        elif len(part) >= 4 and np.ptp(cell[part]) > 0:
+            strata += _discrete(name, x, height, of_z, part, sampling)
+        elif len(part) >= 4 and np.ptp(cell[part]) > 0 and np.ptp(sampling.clusters[part]) > 0:
             part = part[np.lexsort((cell[part], height[part]))]
-            strata.append(Stratum(label, x[part], cell[part], None))
+            strata.append(Stratum(name, x[part], cell[part], None, sampling.take(part)))
     if not strata:
+        units = "rows" if clusters is None else "clusters"
         where = "" if y is None else " in some label"
         raise CfinvError(
-            f"nothing to compare: Z needs two levels with two rows each{where}; it has "
-            f"{len(np.unique(cell[rows])):,} level(s) in {len(rows):,} rows, "
-            f"and {len(x) - len(rows):,} rows are unknown"
+            f"nothing to compare: Z needs two levels with two {units} each{where}; it has "
+            f"{len(np.unique(cell[rows])):,} level(s) in {known.sum():,} rows, "
+            f"and {(~known).sum():,} rows are unknown"
         )
     left_out = {
-        "unknown": len(x) - len(rows),
-        "too_few_to_compare": len(rows) - sum(len(part.z) for part in strata),
+        "unknown": int((~known).sum()),
+        "too_few_to_compare": copies * (len(rows) - sum(len(part.z) for part in strata)),
     }
-    return Strata(
-        strata, left_out, "y" in measured, tuple(note for each in (*read, of_y) for note in each.notes)
-    )
+    notes = tuple(note for each in (*read, of_y) for note in each.notes)
+    return Strata(strata, left_out, "y" in measured, notes, copies)
 
 
 def scaled_bandwidths(strata: list[Stratum]) -> tuple[float, ...]:
@@ -131,9 +149,12 @@ def scaled_bandwidths(strata: list[Stratum]) -> tuple[float, ...]:
 
 
 def _discrete(
-    label: str | None, x: np.ndarray, height: np.ndarray, z: Levels, rows: np.ndarray
+    label: str | None, x: np.ndarray, height: np.ndarray, z: Levels, rows: np.ndarray, sampling: Sampling
 ) -> list[Stratum]:
-    rows = rows[np.bincount(z.codes[rows])[z.codes[rows]] > 1]
+    codes = units = z.codes[rows]
+    if sampling.is_clustered:
+        units = np.unique(sampling.clusters[rows] * len(z.names) + codes) % len(z.names)
+    rows = rows[np.bincount(units)[codes] > 1]
     levels, cell, sizes = np.unique(z.codes[rows], return_inverse=True, return_counts=True)
     if len(levels) > MOST_LEVELS:
         raise LimitError(
@@ -142,16 +163,15 @@ def _discrete(
     # Tied scores are ordered by what their cells hold, and not by what those are called.
     order = np.lexsort((np.bincount(cell, height[rows])[cell], sizes[cell], height[rows]))
     names = [z.names[level] for level in levels]
-    return [Stratum(label, x[rows[order]], cell[order], names)] if len(levels) > 1 else []
+    rows = rows[order]
+    return [Stratum(label, x[rows], cell[order], names, sampling.take(rows))] if len(levels) > 1 else []
 
 
-def _slices(y: Any, counted: np.ndarray) -> Levels:
+def _slices(values: np.ndarray, rows: np.ndarray) -> Levels:
     """About sqrt(n) slices of equal size, so that Y's variation within one vanishes as n grows."""
-    values, known = measurements(y, "y")
-    check_rows("y", values.shape, counted.shape)
-    ordered = np.sort(values[known & counted])
+    ordered = np.sort(values[rows])
     size = max(4, math.isqrt(len(ordered)))
     edges = ordered[size::size]
     parts = np.split(ordered, np.searchsorted(ordered, edges))
     names = tuple(f"{part[0]:.4g} to {part[-1]:.4g}" if len(part) else "" for part in parts)
-    return Levels("y", np.where(known, np.searchsorted(edges, values, side="right"), -1), names)
+    return Levels("y", np.searchsorted(edges, values, side="right"), names)

@@ -1,51 +1,23 @@
 """Is f(X) independent of Z, or of Z given Y?"""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
-from cfinv.errors import CfinvError, LimitError, unknown
+from cfinv.errors import CfinvError, LimitError, option, unknown
 from cfinv.progress import progress
-from estimators.independence.effects import UStatistic, between_cells, between_pairs, hsic
-from estimators.independence.gram import Gram, gram
-from estimators.independence.nulls import (
-    asymptotic_pvalue,
-    cumulants,
-    holm,
-    permutation_pvalue,
-    permuted_forms,
-    spread,
-)
+from estimators.independence.bootstrap import WildBootstrap
+from estimators.independence.effects import UStatistic
+from estimators.independence.nulls import holm
+from estimators.independence.permuted import permutation_terms
 from estimators.independence.result import Cell, SignatureTest
-from estimators.independence.strata import Stratum, scaled_bandwidths, stratify
-from estimators.kernel.contrasts import check_size, side_features
+from estimators.independence.strata import Strata, Stratum, scaled_bandwidths, stratify
+from estimators.independence.terms import LabelTerms, StatisticTerm
 from estimators.kernel.kernels import Bandwidth, Kernel, choose_kernel, rescale
 
 MOST_PERMUTATIONS = 1_000_000
 _PATHS = ("auto", "dense")
-
-
-@dataclass(frozen=True)
-class _Part:
-    """A term of the statistic: one cell against the rest of its label, or a label's two cells."""
-
-    statistic: float
-    null: np.ndarray  # draws, or cumulants
-    effect: UStatistic
-
-    def times(self, weight: float, permutations: int) -> "_Part":
-        powers = 1 if permutations else np.arange(1, 4)
-        return _Part(self.statistic * weight, self.null * weight**powers, self.effect)
-
-
-@dataclass(frozen=True)
-class _Label:
-    whole: _Part
-    parts: list[_Part]
-    spread: float  # the statistic's standard deviation over all permutations; 0 if it is mere rounding
-    pairs: Any  # the squared MMD between each two cells; None if Z is continuous
 
 
 def signature_test(
@@ -59,13 +31,16 @@ def signature_test(
     kernel: str = "gaussian",
     continuous: str | Collection[str] = (),
     partial_z: bool = False,
+    weights: Any = None,
+    clusters: Any = None,
     path: str = "auto",
 ) -> SignatureTest:
     """A kernel test of (conditional) independence: are the scores independent of Z, or of Z given Y?
 
     The statistic is the sum over cells of (rows) x (squared MMD between the cell and its whole label), with
     each label scaled to the same variance, so that no cell's noise drowns another's evidence. Z is permuted
-    within labels, so for independent rows the p-value is exact with any cell sizes and ties.
+    within labels, so for independent rows the p-value is exact with any cell sizes and ties. Weighted or
+    clustered rows get a wild cluster bootstrap instead, whose p-value is approximate.
 
     Args:
         scores: (n,) or (n, d).
@@ -79,12 +54,15 @@ def signature_test(
         continuous: Which of "z" and "y" are measurements. A continuous Y is cut into about sqrt(n) slices
             that stand for labels, and the p-value is then approximate.
         partial_z: A negative ``z`` means unknown, as None and NaN do. Otherwise it is a level.
+        weights: Survey weights. A row of weight 0 counts as unknown.
+        clusters: Each row's cluster, such as its person or template. Only clusters need be independent.
         path: "auto", or "dense" for the whole kernel matrix.
 
     Returns:
         The p-value, the effect size and each cell's share in it.
 
     References:
+        Cameron, Gelbach and Miller (2008), Bootstrap-based improvements for inference with clustered errors.
         Gretton et al. (2012), A kernel two-sample test.
         Veitch et al. (2021), Counterfactual invariance to spurious correlations, Theorem 3.2.
     """
@@ -94,49 +72,48 @@ def signature_test(
         raise LimitError(f"the limit is {MOST_PERMUTATIONS:,} permutations; 0 gives the asymptotic test")
     if path not in _PATHS:
         raise unknown("path", path, _PATHS)
-    found = stratify(scores, z=z, y=y, continuous=continuous, partial_z=partial_z)
+    found = stratify(
+        scores, z=z, y=y, continuous=continuous, partial_z=partial_z, weights=weights, clusters=clusters
+    )
     strata, scale = found.parts, 1 / len(found.parts) if found.is_sliced else 1
     chosen = _kernel(strata, bandwidth, kernel)
-    # Each label draws by its rank in size, so that renaming the labels changes nothing.
-    ranks = np.lexsort(np.array([(part.scores.sum(), len(part.z)) for part in strata]).T).argsort()
+    is_simple = strata[0].sampling.is_simple
+    if not is_simple and (not permutations or path == "dense"):
+        raise CfinvError(
+            "weighted or clustered rows are tested by a bootstrap, which has no asymptotic form and no dense "
+            f"path; give the number of its draws with {option('permutations')}"
+        )
     with progress(None, "permutations", permutations * len(strata), disable=not permutations) as bar:
-        tested = [
-            _test(
-                stratum,
-                chosen,
-                path == "dense",
-                permutations,
-                np.random.default_rng([seed, rank]),
-                bar.update,
-            )
-            for stratum, rank in zip(strata, ranks, strict=True)
-        ]
-    weights = _weights(np.array([label.spread for label in tested]))
-    weighted = list(zip(tested, weights, strict=True))
-    wholes = [label.whole.times(weight, permutations) for label, weight in weighted]
-    parts = [[part.times(weight, permutations) for part in label.parts] for label, weight in weighted]
-    statistic, null = (
-        sum(whole.statistic for whole in wholes),
-        np.sum([whole.null for whole in wholes], axis=0),
-    )
-    effect = UStatistic.total([whole.effect for whole in wholes], scale)
-    rows = sum(len(stratum.z) for stratum in strata)
+        if is_simple:
+            # Each label draws by its rank in size, so that renaming the labels changes nothing.
+            ranks = np.lexsort(np.array([(part.scores.sum(), len(part.z)) for part in strata]).T).argsort()
+            generators = (np.random.default_rng([seed, rank]) for rank in ranks)
+            tested = [
+                permutation_terms(stratum, chosen, path == "dense", permutations, rng, bar.update)
+                for stratum, rng in zip(strata, generators, strict=True)
+            ]
+            effect = UStatistic.total([label.whole.effect for label in tested], scale)
+        else:
+            tested, effect = WildBootstrap(strata, chosen, permutations, seed).run(scale, bar.update)
+    scaled = list(zip(tested, _label_scales(np.array([label.spread for label in tested])), strict=True))
+    whole = StatisticTerm.total([label.whole.times(factor) for label, factor in scaled], effect)
     return SignatureTest(
         signature="marginal" if y is None else "conditional",
-        pvalue=_pvalue(statistic, null, permutations),
-        effect=effect.estimate(rows),
+        pvalue=whole.pvalue,
+        effect=effect.estimate(found.copies * sum(len(stratum.z) for stratum in strata)),
         largest_mmd2=effect.value if strata[0].levels is None else scale * _largest(strata, tested),
         measure="HSIC" if strata[0].levels is None else "squared MMD",
         bandwidth=chosen.bandwidths,
         kernel=chosen.shape,
         error_bound=effect.error_bound,
-        statistic=statistic,
+        statistic=whole.statistic,
+        method="wild bootstrap" if not is_simple else "permutation" if permutations else "asymptotic",
         permutations=int(permutations),
         seed=seed,
         left_out=found.left_out,
         notes=found.notes,
-        cells=_cells(strata, parts, permutations),
-        null=null if permutations else None,
+        cells=_cells(found, [[term.times(factor) for term in label.cells] for label, factor in scaled]),
+        null=whole.draws,
     )
 
 
@@ -148,33 +125,7 @@ def _kernel(strata: list[Stratum], bandwidth: Bandwidth | None, shape: str) -> K
     return Kernel((rescale(scores, np.ones(len(scores), bool), kernel.rule)[1].item(),), shape)
 
 
-def _test(
-    stratum: Stratum,
-    kernel: Kernel,
-    dense: bool,
-    permutations: int,
-    rng: np.random.Generator,
-    done: Callable[[int], object],
-) -> _Label:
-    """A label's share of the statistic, and its cells' if there are more than two."""
-    order = rng.permutation(len(stratum.z))
-    matrix = gram(stratum.scores[order], kernel, dense)
-    contrasts, effect, cell_effects, pairs = _contrasts(matrix, replace(stratum, z=stratum.z[order]))
-    observed = matrix.forms(lambda rows: contrasts[:, rows])
-    cube = 0.0 if permutations else matrix.cube_trace()
-    null = moments = cumulants(matrix, cube, contrasts)
-    if permutations:
-        nulls = list(permuted_forms(matrix, contrasts, permutations, rng, done))
-        null = np.sum(nulls, axis=0)
-    else:
-        nulls = [cumulants(matrix, cube, contrast[None]) for contrast in contrasts[: len(cell_effects)]]
-    whole = _Part(float(observed.sum()), null, effect)
-    return _Label(
-        whole, list(map(_Part, observed, nulls, cell_effects)) or [whole], spread(*moments[:2]), pairs
-    )
-
-
-def _largest(strata: list[Stratum], tested: list[_Label]) -> float:
+def _largest(strata: list[Stratum], tested: list[LabelTerms]) -> float:
     """The effect size between the two levels of Z that differ most, which a mean over pairs dilutes."""
     place = {
         level: at for at, level in enumerate(sorted({one for part in strata for one in part.levels or ()}))
@@ -186,46 +137,20 @@ def _largest(strata: list[Stratum], tested: list[_Label]) -> float:
     return float(totals[np.triu_indices(len(place), 1)].max())
 
 
-def _weights(spreads: np.ndarray) -> list[float]:
+def _label_scales(spreads: np.ndarray) -> list[float]:
     """Weights that give every label's term the same spread, or a confident label would have no say."""
     return [float(spreads.max() / one) if one else 0.0 for one in spreads]
 
 
-def _contrasts(matrix: Gram, stratum: Stratum) -> tuple[np.ndarray, UStatistic, list[UStatistic], Any]:
-    """The vectors whose forms sum to the statistic, and the effects: overall, by cell and by pair."""
-    n = len(stratum.z)
-    if stratum.levels is None:
-        features = side_features(stratum.z[None], np.ones((1, n), bool), continuous=True)[0]
-        features -= features.mean(1, keepdims=True)
-        return features / np.sqrt(n), hsic(matrix, features), [], None
-    check_size(4 * len(stratum.levels), n)
-    members = (stratum.z == np.arange(len(stratum.levels))[:, None]).astype(float)
-    products = matrix.times(members)
-    effect, pairs = between_cells(matrix, members, products), between_pairs(matrix, members, products)
-    sizes = members.sum(1, keepdims=True)
-    contrasts = (members - sizes / n) / np.sqrt(sizes)
-    if len(members) == 2:  # the two contrasts are parallel
-        return contrasts[:1] * np.sqrt(n / sizes[1]), effect, [], pairs
-    against_rest = [
-        between_cells(matrix, np.stack([member, 1 - member]), np.stack([product, -product]))
-        for member, product in zip(members, products, strict=True)
-    ]
-    return contrasts, effect, against_rest, pairs
-
-
-def _pvalue(statistic: float, null: np.ndarray, permutations: int) -> float:
-    return permutation_pvalue(statistic, null) if permutations else asymptotic_pvalue(statistic, *null)
-
-
-def _cells(strata: list[Stratum], parts: list[list[_Part]], permutations: int) -> tuple[Cell, ...]:
-    adjusted = iter(
-        holm([_pvalue(part.statistic, part.null, permutations) for some in parts for part in some])
-    )
+def _cells(found: Strata, terms: list[list[StatisticTerm]]) -> tuple[Cell, ...]:
+    adjusted = iter(holm([term.pvalue for some in terms for term in some]))
     cells = []
-    for stratum, some in zip(strata, parts, strict=True):
-        findings = [(part.effect, float(next(adjusted))) for part in some]
-        sizes = [len(stratum.z)] if stratum.levels is None else np.bincount(stratum.z).tolist()
+    for stratum, some in zip(found.parts, terms, strict=True):
+        findings = [(term.effect, float(next(adjusted))) for term in some]
+        sizes = found.copies * np.bincount(stratum.z if stratum.levels else np.zeros(len(stratum.z), int))
         for position, level in enumerate(stratum.levels or [None]):
             effect, pvalue = findings[position % len(findings)]
-            cells.append(Cell(stratum.label, level, sizes[position], effect.estimate(len(stratum.z)), pvalue))
+            cells.append(
+                Cell(stratum.label, level, int(sizes[position]), effect.estimate(int(sizes.sum())), pvalue)
+            )
     return tuple(cells)

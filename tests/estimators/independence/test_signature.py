@@ -92,6 +92,7 @@ def test_a_matrix_cut_to_low_rank_reports_a_bound_that_holds(monkeypatch):
 def test_streamed_rows(monkeypatch):
     monkeypatch.setattr("estimators.kernel.lowrank._MOST_KEPT_ENTRIES", 0)
     scores, z, _ = confounded(40_000)
+    z = np.random.default_rng(1).permutation(z)
     result = signature_test(scores, z, permutations=50, bandwidth=1.0)
     sizes = np.bincount(z)
     assert result.statistic == pytest.approx(penalty(scores, z, None, 1.0) * sizes.prod() / sizes.sum())
@@ -108,12 +109,32 @@ def null_sample(case, rng):
 
 @pytest.mark.parametrize(("case", "count"), [("plain", 19), ("ties", 39), ("rare", 39), ("plain", 0)])
 def test_size(case, count):
-    """19 permutations of 120 rows are rotations, and 39 are free shuffles."""
     rng = np.random.default_rng(0)
     samples = [null_sample(case, rng) for _ in range(300)]
     rejected = [signature_test(*sample, count, seed).pvalue <= 0.05 for seed, sample in enumerate(samples)]
     assert 0.02 <= np.mean(rejected) <= 0.08
     assert np.mean([signature_test(*sample[:2], None, count).pvalue <= 0.05 for sample in samples[:20]]) > 0.5
+
+
+def test_permuting_blocks_of_many_rows_keeps_the_size_and_finds_a_small_cell():
+    rng, z = np.random.default_rng(0), np.repeat(range(5), [1500, 600, 64, 9, 3])
+    scores = rng.random((200, len(z))) < 0.1
+    rejected = [signature_test(x, z, None, 19, seed).pvalue <= 0.05 for seed, x in enumerate(scores)]
+    assert 0.015 <= np.mean(rejected) <= 0.085
+    z = np.repeat([0, 1], [40_000, 64])
+    assert signature_test(rng.normal(size=len(z)) + z, z, bandwidth=1.0).pvalue == 1 / 1001
+
+
+@pytest.mark.parametrize("path", ["auto", "dense"])
+def test_each_of_many_cells_has_the_effect_of_its_own_test(path):
+    scores, z, _ = confounded(1900, levels=20, shift=1.0)
+    result = signature_test(scores, z, None, 200, bandwidth=1.0, path=path)
+    alone = signature_test(scores, z == 19, None, 0, bandwidth=1.0)
+    assert (result.cells[19].mmd2.lower, result.cells[19].mmd2.upper) == pytest.approx(
+        alone.interval, abs=1e-7
+    )
+    mean = 19 * (1 - kernel_matrix(scores, [1.0]).mean())  # of the statistic, over all permutations
+    assert result.null.mean() == pytest.approx(mean, rel=0.15)
 
 
 @pytest.mark.parametrize("count", [0, 200])
