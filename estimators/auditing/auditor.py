@@ -5,24 +5,24 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from cfinv import columns, stats
-from cfinv.errors import CfinvError, LimitError, located, option
-from cfinv.io.tables import TableLike, read_table
-from cfinv.levels import Levels, check_same_rows, crossed
+from cfinv.errors import CfinvError, option, unknown
+from cfinv.io.tables import TableLike
+from cfinv.levels import crossed
 from cfinv.predictor import Predictor
 from cfinv.structure import Structure
+from estimators.auditing import variables
+from estimators.auditing.baselines import compare
 from estimators.auditing.gaps import detectable_gaps
 from estimators.auditing.predictions import read_predictions
-from estimators.auditing.result import Audit, Baseline
+from estimators.auditing.rates import group_rates
+from estimators.auditing.result import Audit
 from estimators.auditing.rows import AuditedRows
-from estimators.independence.strata import MOST_LEVELS
+from estimators.auditing.unknown import UNKNOWN, BothSignatures
+from estimators.auditing.variables import AuditedVariable
+from estimators.auditing.verdicts import check_limits
+from estimators.independence.result import SignatureTest
 from estimators.independence.testing import signature_test
 from estimators.kernel.kernels import Bandwidth
-
-MOST_LABELS = 2000
 
 
 def audit(
@@ -32,19 +32,25 @@ def audit(
     y: str | None = None,
     *,
     structure: Structure | str,
+    max_gap: float | None = None,
     tolerance: float = 0.0,
     alpha: float = 0.05,
     threshold: float | None = None,
     positive: object = None,
     labels: Sequence[object] | None = None,
     baseline: Any = None,
+    no_worse: float | None = None,
+    count: str | None = None,
+    weight: str | None = None,
+    cluster: str | None = None,
+    continuous: str | Sequence[str] = (),
     permutations: int = 1000,
     seed: int = 0,
     bandwidth: Bandwidth | None = None,
-) -> Audit:
+) -> Audit | BothSignatures:
     """A fairness audit: do predictions depend on a protected attribute in a way that the structure forbids?
 
-    It tests the signature that Theorem 3.2 implies, and tabulates accuracy by group and the gap in
+    It tests the signature that Theorem 3.2 implies, and tabulates rates by group and the gap in
     demographic parity or equalised odds. Passing is necessary for counterfactual invariance, not sufficient.
 
     Args:
@@ -53,71 +59,133 @@ def audit(
             the table to such columns; a scikit-learn model fitted on a data frame; or a ``cfinv.Predictor``.
         z: The column of the attribute. Several are judged one by one and crossed.
         y: The column of true labels. Only ``causal-confounded`` can do without it.
-        structure: "anti-causal", "causal-confounded" or "causal-selected".
+        structure: "anti-causal", "causal-confounded" or "causal-selected". "unknown" shows both signatures,
+            and gives no verdict.
+        max_gap: Judge by the gap in decision rates, and not by p. It passes if the gap's interval lies below
+            this share, and fails if above.
         tolerance: The effect size that may pass, whatever the p-value. With 0, p alone decides.
-        alpha: The test's level.
+        alpha: The level of the test and of the gap's interval.
         threshold: One column of scores predicts the label ``positive`` from here up.
         positive: The label that high scores stand for.
         labels: The label that each of the prediction's outputs stands for, in order.
         baseline: An earlier model's predictions, in the same form, to compare with on the same rows.
+        no_worse: Judge by the gap's growth from the baseline's, and not by p. It may grow by this share.
+        count: The column that says how many units each row stands for; 1 says that there is none.
+        weight: The column of survey weights.
+        cluster: The column that says which rows go together, as those of one person or template do.
+        continuous: The columns of Y and Z that are measurements. One with many fractions needs no naming.
         permutations: As in ``signature_test``.
         seed: As in ``signature_test``.
         bandwidth: As in ``signature_test``.
 
     Returns:
-        The test with its verdict, the groups and the gap.
+        The test with its verdict, the groups and the gap; or under an unknown structure, one for each
+        signature.
 
     References:
         Veitch et al. (2021), Counterfactual invariance to spurious correlations, Theorem 3.2.
         Hardt, Price and Srebro (2016), Equality of opportunity in supervised learning.
     """
-    structure = Structure(structure)
-    conditional = structure.signature == "conditional"
-    if conditional and y is None:
+    if structure not in (valid := [*Structure, UNKNOWN]):
+        raise unknown("structure", structure, valid)
+    if structure != Structure.CAUSAL_CONFOUNDED and y is None:
         raise CfinvError(
-            f"{structure} calls for a test within each label, so name the true labels with {option('y')}"
+            f"the structure {structure!s} calls for a test within each label, so name the true labels with "
+            f"{option('y')}"
         )
-    _check_gate(tolerance, alpha, permutations, threshold)
+    check_limits(
+        tolerance=tolerance, alpha=alpha, permutations=permutations, max_gap=max_gap, no_worse=no_worse
+    )
+    if structure == UNKNOWN and (tolerance or max_gap or no_worse):
+        limit = option("max_gap" if max_gap else "no_worse" if no_worse else "tolerance")
+        raise CfinvError(f"an unknown structure gives no verdict, so {limit} has no use; name the structure")
+    if no_worse is not None and baseline is None:
+        raise CfinvError(f"{option('no_worse')} needs an earlier model, as {option('baseline')}")
+    if not math.isfinite(threshold or 0):
+        raise CfinvError(f"{option('threshold')} must be finite")
     attributes = [z] if isinstance(z, str) else list(z)
     if not attributes:
         raise CfinvError("name at least one column of Z")
+    measured = variables.measured_columns(continuous, z=attributes, y=y)
     predictors = [
         _predictor(each, labels) for each in (prediction, *([] if baseline is None else [baseline]))
     ]
-    frame = _table(data, predictors, [*attributes, *([] if y is None else [y])])
-    parts = [_attribute(columns.levels(frame, name, allow_missing=True)) for name in attributes]
-    of_y = None if y is None else _labels(frame, y)
-    current, *earlier = read_predictions(predictors, frame, y=of_y, threshold=threshold, positive=positive)
+    roles = [*attributes, *([] if y is None else [y])]
+    table = variables.read_units(data, predictors, roles, count=count, weight=weight, cluster=cluster)
+    parts = [variables.read_attribute(table.frame, name, name in measured) for name in attributes]
+    whole = parts[0]
+    if len(parts) > 1:
+        whole = variables.checked_attribute(AuditedVariable(crossed([part.levels for part in parts])))
+    of_y = None if y is None else variables.read_labels(table.frame, y, y in measured)
+    y_levels, y_values = (of_y.levels, of_y.values) if of_y else (None, None)
+    current, *earlier = read_predictions(
+        predictors,
+        table.frame,
+        y=y_levels if y_values is None else None,
+        threshold=threshold,
+        positive=positive,
+        is_regression=y_values is not None,
+    )
+    notes = tuple(note for each in (*parts, of_y, current.answers) if each for note in each.notes)
 
-    def against(of_z: Levels, alone: tuple[Audit, ...] = ()) -> Audit:
-        rows = AuditedRows(current, of_z, of_y, conditional)
-        kept = rows.kept
-        test = signature_test(
-            current.tested[kept],
-            of_z.take(kept),
-            of_y.take(kept) if conditional and of_y else None,
-            permutations,
-            seed,
-            bandwidth=bandwidth,
-        )
+    def against(of_z: AuditedVariable, structure: Structure) -> Audit:
+        conditional = structure.signature == "conditional"
+        rows = AuditedRows(current, of_z.levels, y_levels, conditional, table.sampling, alpha, y_values)
+        if max_gap is not None and rows.why_no_gap:
+            raise CfinvError(f"{option('max_gap')} is a limit on rates of decisions. {rows.why_no_gap}")
+        test = _test(rows, of_z, permutations, seed, bandwidth)
         left_out = rows.left_out | {"too_few_to_compare": test.left_out["too_few_to_compare"]}
-        notes = [note for each in (*parts, of_y, current.answers) if each for note in each.notes]
+        left_out |= {} if weight is None else {"zero_weight": table.weightless}
+        needed = None
+        if (
+            max_gap is not None
+            and (pairs := rows.comparisons)
+            and pairs.gap.lower <= max_gap <= pairs.gap.upper
+        ):
+            needed = pairs.rows_to_settle(max_gap)
         return Audit(
-            **vars(replace(test, left_out=left_out, notes=tuple(notes))),
+            **vars(replace(test, left_out=left_out, notes=notes)),
             structure=structure,
-            z=of_z.column,
+            z=of_z.levels.column,
             tolerance=tolerance,
+            max_gap=max_gap,
+            no_worse=no_worse,
             alpha=alpha,
             reading=current.reading,
             groups=rows.groups,
+            rates=group_rates(rows),
             gap=rows.gap,
+            rows_needed=needed,
             detectable_gap=float(detectable_gaps(rows.sizes, alpha).max()),
-            attributes=alone,
-            baseline=_compared(rows, replace(rows, predictions=earlier[0])) if earlier else None,
+            attributes=tuple(against(part, structure) for part in parts if of_z not in parts),
+            baseline=compare(rows, earlier[0]) if earlier else None,
             data=rows,
         )
 
-    return against(_attribute(crossed(parts)), tuple(map(against, parts)) if len(parts) > 1 else ())
+    if structure == UNKNOWN:
+        return BothSignatures(
+            against(whole, Structure.CAUSAL_CONFOUNDED), against(whole, Structure.ANTI_CAUSAL)
+        )
+    return against(whole, Structure(structure))
+
+
+def _test(
+    rows: AuditedRows, z: AuditedVariable, permutations: int, seed: int, bandwidth: Bandwidth | None
+) -> SignatureTest:
+    kept, sampling = rows.kept, rows.sampling.take(rows.kept)
+    y_values = rows.y_values if rows.conditional else None
+    y = rows.strata.take(kept) if y_values is None else y_values[kept]
+    return signature_test(
+        rows.predictions.tested[kept],
+        rows.z.take(kept) if z.values is None else z.values[kept],
+        y if rows.conditional else None,
+        permutations,
+        seed,
+        bandwidth=bandwidth,
+        continuous=[name for name, values in (("z", z.values), ("y", y_values)) if values is not None],
+        weights=sampling.weights if sampling.is_weighted else None,
+        clusters=sampling.clusters if sampling.is_clustered else None,
+    )
 
 
 def _predictor(prediction: Any, labels: Sequence[object] | None) -> Predictor:
@@ -126,64 +194,3 @@ def _predictor(prediction: Any, labels: Sequence[object] | None) -> Predictor:
     if labels is not None:
         raise CfinvError("give labels to the predictor itself")
     return prediction
-
-
-def _table(data: Any, predictors: list[Predictor], roles: list[str]) -> pd.DataFrame:
-    if isinstance(data, Mapping):
-        check_same_rows(**{str(name): values for name, values in data.items()})
-        data = pd.DataFrame(data)
-    scored = [name for predictor in predictors for name in predictor.columns]
-    frame = read_table(data, [*scored, *roles] if all(each.columns for each in predictors) else None)
-    if len({columns.find(frame.columns, name) for name in roles}) < len(roles):
-        raise CfinvError("Y and each attribute of Z must be different columns")
-    return frame
-
-
-def _check_gate(tolerance: float, alpha: float, permutations: int, threshold: float | None) -> None:
-    if not (0 <= tolerance < math.inf and 0 < alpha < 1 and math.isfinite(threshold or 0)):
-        raise CfinvError(
-            f"{option('tolerance')} must be 0 or more, {option('alpha')} between 0 and 1, "
-            f"and {option('threshold')} finite"
-        )
-    if permutations > 0 and 1 / (permutations + 1) > alpha:
-        raise CfinvError(
-            f"with {permutations} permutations p is never as low as {alpha:g}, so the audit could not fail; "
-            f"use {math.ceil(1 / alpha)} or more"
-        )
-
-
-def _attribute(z: Levels) -> Levels:
-    if len(z.names) < 2:
-        found = f"only the level {z.names[0]!r}" if z.names else "no values"
-        raise CfinvError(
-            f"Z ({z.column!r}) has {found} in {len(z.codes):,} rows, so there is nothing to compare"
-        )
-    if len(z.names) > MOST_LEVELS:
-        raise LimitError(
-            f"Z ({z.column!r}) has {len(z.names):,} levels and the limit is {MOST_LEVELS}; cut it into bands"
-        )
-    return z
-
-
-def _labels(frame: pd.DataFrame, name: str) -> Levels:
-    y = columns.levels(frame, name, allow_missing=True, is_label=True)
-    if not y.names:
-        raise CfinvError(f"Y ({y.column!r}) has no values")
-    if len(y.names) > min(MOST_LABELS, max(len(frame) // 2, 2)):
-        raise LimitError(
-            f"Y ({y.column!r}) has {len(y.names):,} labels in {len(frame):,} rows, and the limit is "
-            f"one for every two rows, up to {MOST_LABELS:,}; cut a measurement into bands"
-        )
-    return y
-
-
-def _compared(rows: AuditedRows, earlier: AuditedRows) -> Baseline:
-    with located("the baseline"):
-        if not np.array_equal(rows.kept, earlier.kept):
-            raise CfinvError("it must have a prediction in just the rows that the model has one in")
-        right, was_right = (each.predictions.correct(rows.y) for each in (rows, earlier))
-        if not (rows.gap and earlier.gap):
-            raise CfinvError(f"comparing models takes their decisions. {earlier.predictions.reading}")
-    judged = rows.kept & (rows.y is not None and rows.y.known)
-    changes = [] if right is None or was_right is None else 1.0 * right[judged] - was_right[judged]
-    return Baseline(earlier.predictions.reading, earlier.gap, earlier.groups, stats.mean(changes))

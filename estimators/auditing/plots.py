@@ -1,64 +1,151 @@
-"""The picture of an audit: under the signature, the distributions in each panel coincide."""
+"""The pictures of an audit: under the signature, the distributions in each panel coincide."""
 
+import math
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from cfinv.report.plotting import COLOURS, Figure, draw_intervals, percent, plain, subplots
-from estimators.auditing.rows import AuditedRows, GroupAccuracy
+from cfinv.errors import listed
+from cfinv.report.plotting import COLOURS, Figure, percent, plain, subplots
+from estimators.auditing.means import FEW_ROWS
+from estimators.auditing.rates import GroupRates
+from estimators.auditing.rows import AuditedRows
+from estimators.cells import cross_table
+from estimators.independence.plots import draw_cells, height_for, wrapped
 
-_MOST_PANELS = 5
+_MOST_PANELS = 6
 _MOST_BARS = 10
-_BINS = 25
+_MOST_FILLED = 3
+_BINS, _SLICES = 25, 10
+_WIDTH, _PANEL_HEIGHT, _LINE_HEIGHT = 9.0, 2.8, 0.19  # inches
+_RATES = ("selection_rate", "true_positive_rate", "false_positive_rate")
 
 
-def plot_audit(data: AuditedRows, ranked: Sequence[str | None], groups: Sequence[GroupAccuracy]) -> Figure:
-    """A panel for each label, or of many for the first in ``ranked``, and one for ``groups``."""
-    panels = _panels(data, ranked)
-    count = len(panels) + bool(groups)
-    across = 2 if count == 4 else min(count, 3)
-    down = -(-count // across)
-    size = (max(3.9 * across, 5.5), max(3.4, 0.2 * len(groups)) * down)
-    figure, axes = subplots(down, across, size, squeeze=False)
-    sizes = data.sizes.sum(0)
-    levels = np.sort(np.argsort(-sizes, kind="stable")[: min(len(COLOURS), np.count_nonzero(sizes))])
-    for panel, (stratum, column) in zip(axes.flat, panels, strict=False):
-        _distributions(
-            panel, data, np.flatnonzero(data.kept & (data.strata.codes == stratum)), column, levels
-        )
-        panel.set_title(plain(f"{data.strata.column} = " * data.conditional + data.strata.names[stratum]))
+def plot_audit(data: AuditedRows, ranked: Sequence[str | None], with_accuracy: bool) -> Figure:
+    """A panel for each label, or of many for the first in ``ranked``; their legend; and one for accuracy."""
+    panels, groups = _panels(data, ranked), data.shown_groups if with_accuracy and data.worst_group else []
+    strata = [stratum for stratum, _ in panels]
+    counts = cross_table(data.strata.take(data.kept), data.z.take(data.kept))
+    counts = counts.sum(0, keepdims=True) if _is_regression(data) else counts[strata]
+    levels, is_drawn, omissions = _drawn(data, counts)
+    across = 2 if len(panels) == 4 else min(len(panels), 3)
+    down = -(-len(panels) // across)
+    names = [wrapped(data.z.names[level]) for level in levels]
+    columns = min(
+        len(names), max(int(100 // (8 + max(len(part) for n in names for part in n.split("\n")))), 1)
+    )
+    lines = 2 + math.ceil(len(names) / columns) * max(name.count("\n") + 1 for name in names) + len(omissions)
+    heights = [_PANEL_HEIGHT * down + _LINE_HEIGHT * lines]
+    heights += [height_for([group.name for group in groups])] if groups else []
+    figure, blank = subplots(size=(_WIDTH, sum(heights)))
+    blank.remove()
+    parts = figure.subfigures(len(heights), height_ratios=heights, squeeze=False).ravel()
+    handles: dict[int, Any] = {}
+    for place, (stratum, column) in enumerate(panels):
+        panel = _panel(parts[0], down, across, place + 1)
+        drawn = {position: level for position, level in enumerate(levels) if is_drawn[place, level]}
+        if _is_regression(data):
+            handles |= _regressions(panel, data, drawn)
+        else:
+            handles |= _distributions(panel, data, stratum, column, drawn)
+    order = sorted(handles)
+    parts[0].legend(
+        [handles[position] for position in order],
+        [f" {plain(names[position])}" for position in order],  # a leading "_" would hide it
+        title="\n".join(map(plain, [*omissions, data.z.column])),
+        loc="outside lower center",
+        ncols=columns,
+        fontsize="small",
+        title_fontsize="small",
+        frameon=False,
+    ).get_title().set_multialignment("center")
     if groups:
-        panel = axes.flat[len(panels)]
-        draw_intervals(
-            panel, [group.name for group in groups], groups, [int(np.argmin([g.value for g in groups]))]
+        panel = _panel(parts[1], 1, 1, 1)
+        small = [not group.is_sizeable for group in groups]
+        draw_cells(
+            panel,
+            [group.name for group in groups],
+            groups,
+            [row for row, group in enumerate(groups) if group is data.worst_group],
+            small,
         )
-        panel.set(xlabel="accuracy, with 95% interval", title="Groups (diamond: worst)")
+        title = "Groups (diamond: worst" + f"; grey: under {FEW_ROWS} rows" * any(small) + ")"
+        title += f", {len(groups)} of {len(data.groups)}" * (len(groups) < len(data.groups))
+        panel.set(xlabel="accuracy, with 95% interval", title=title)
         panel.xaxis.set_major_formatter(percent)
-    for unused in axes.flat[count:]:
-        unused.remove()
     return figure
+
+
+def plot_rates(shown: Sequence[GroupRates], of: int) -> Figure:
+    """The selection rate and the error rates of each level, side by side."""
+    fields = [name for name in _RATES if any(getattr(group, name).n for group in shown)]
+    is_one = len({group.decision for group in shown}) == 1
+    names = [group.z + f": {group.decision}" * (not is_one) for group in shown]
+    figure, axes = subplots(1, len(fields), (_WIDTH, height_for(names) + 0.4), squeeze=False, sharey=True)
+    for panel, name in zip(axes.flat, fields, strict=True):
+        rates = [getattr(group, name) for group in shown]
+        draw_cells(panel, names, rates, (), [rate.n < FEW_ROWS for rate in rates])
+        panel.set_xlabel(name.replace("_", " "))
+        panel.xaxis.set_major_formatter(percent)
+    title = "Rates" + plain(f" for the decision {shown[0].decision!r}") * is_one + ", with 95% intervals"
+    is_any_small = any(0 < getattr(group, name).n < FEW_ROWS for group in shown for name in fields)
+    title += f" (grey: under {FEW_ROWS} rows)" * is_any_small
+    figure.suptitle(title + f"; the {len(shown)} largest of {of}" * (len(shown) < of))
+    return figure
+
+
+def _is_regression(data: AuditedRows) -> bool:
+    return data.conditional and data.y_values is not None and data.predictions.answers.kind != "labels"
+
+
+def _panel(part: Any, *place: int) -> Any:
+    """As ``subplots`` styles them, but in one part of a figure."""
+    panel = part.add_subplot(*place, axisbelow=True)
+    panel.spines[["top", "right"]].set_visible(False)
+    panel.grid(color="#EBEBEB")
+    return panel
+
+
+def _drawn(data: AuditedRows, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """The levels that get a colour, whether each is drawn in each panel, and lines on those that are not."""
+    is_drawn = counts >= FEW_ROWS
+    is_drawn |= (counts > 0) & (is_drawn.sum(1, keepdims=True) < 2)  # small groups, rather than nothing
+    by_size = np.argsort(-counts.sum(0), kind="stable")
+    levels = np.sort(by_size[is_drawn[:, by_size].any(0)][: len(COLOURS)])
+    is_coloured = np.isin(np.arange(counts.shape[1]), levels)
+    reasons = {
+        f"Only the {len(COLOURS)} largest groups are drawn, and not": is_drawn.any(0) & ~is_coloured,
+        f"Not drawn in a panel where they have under {FEW_ROWS} rows": ((counts > 0) & ~is_drawn).any(0)
+        & (is_coloured | ~is_drawn.any(0)),
+    }
+    said = [f"{why}: {listed(np.array(data.z.names)[own], 6)}." for why, own in reasons.items() if own.any()]
+    return levels, is_drawn, [line for text in said for line in textwrap.wrap(text, 120)]
 
 
 def _panels(data: AuditedRows, ranked: Sequence[str | None]) -> list[tuple[int, int]]:
     """Each panel's stratum and class."""
     answers, names = data.predictions.answers, data.strata.names
     width = len(answers.classes)
+    if _is_regression(data):
+        return [(0, -1)]
     if not data.conditional:
-        return [(0, column) for column in ([-1] if width <= 2 or answers.kind == "labels" else range(width))][
-            :_MOST_PANELS
-        ]
+        columns = [-1] if width <= 2 or answers.kind == "labels" else range(width)
+        return [(0, column) for column in columns[:_MOST_PANELS]]
     shown = names if len(names) <= _MOST_PANELS else list(dict.fromkeys(ranked))[:_MOST_PANELS]
     own: dict[Any, int] = {name: column for column, name in enumerate(answers.classes) if width > 2}
     return [(names.index(name), own.get(name, -1)) for name in shown]
 
 
-def _distributions(panel: Any, data: AuditedRows, rows: np.ndarray, column: int, levels: np.ndarray) -> None:
-    answers = data.predictions.answers
+def _distributions(
+    panel: Any, data: AuditedRows, stratum: int, column: int, levels: dict[int, int]
+) -> dict[int, Any]:
+    """Draws the ``levels``, each in the colour of its key, and returns what the legend shows for them."""
+    answers, rows = data.predictions.answers, np.flatnonzero(data.kept & (data.strata.codes == stratum))
     if answers.kind == "labels":
-        bars = np.sort(
-            np.argsort(-np.bincount(answers.decisions[rows], minlength=len(answers.classes)))[:_MOST_BARS]
-        )
+        uses = np.bincount(answers.decisions[rows], minlength=len(answers.classes))
+        bars = np.sort(np.argsort(-uses)[:_MOST_BARS])
         panel.set_xticks(
             range(len(bars)), [plain(answers.classes[bar]) for bar in bars], rotation=45 * (len(bars) > 3)
         )
@@ -66,21 +153,35 @@ def _distributions(panel: Any, data: AuditedRows, rows: np.ndarray, column: int,
     else:
         edges = np.histogram_bin_edges(answers.scores[data.kept, column], _BINS)
         panel.set_xlabel("prediction" if answers.is_single else plain(f"score of {answers.classes[column]}"))
-    for position, (level, colour) in enumerate(zip(levels, COLOURS, strict=False)):
-        chosen = rows[data.z.codes[rows] == level]
-        if not len(chosen):
-            continue
-        label = f" {plain(data.z.names[level])} ({len(chosen):,} rows)"  # a leading "_" would hide it
+    handles = {}
+    for place, (position, level) in enumerate(levels.items()):
+        chosen, colour = rows[data.z.codes[rows] == level], COLOURS[position]
+        weights = data.sampling.weights[chosen] / data.sampling.weights[chosen].sum()
         if answers.kind == "labels":
-            width, shares = 0.8 / len(levels), (answers.decisions[chosen] == bars[:, None]).mean(1)
-            places = np.arange(len(bars)) - 0.4 + width * position
-            panel.bar(places, shares, width, align="edge", color=colour, label=label)
+            width, shares = 0.8 / len(levels), (answers.decisions[chosen] == bars[:, None]) @ weights
+            places = np.arange(len(bars)) - 0.4 + width * place
+            handles[position] = panel.bar(places, shares, width, align="edge", color=colour)
         else:
-            shares = np.histogram(answers.scores[chosen, column], edges)[0] / len(chosen)
-            panel.stairs(shares, edges, color=colour, linewidth=1.8, label=label)
-            panel.stairs(shares, edges, color=colour, fill=True, alpha=0.12)
-    panel.set_ylabel("share of the group's rows")
+            shares = np.histogram(answers.scores[chosen, column], edges, weights=weights)[0]
+            handles[position] = panel.stairs(shares, edges, color=colour, linewidth=1.6)
+            if len(levels) <= _MOST_FILLED:
+                panel.stairs(shares, edges, color=colour, fill=True, alpha=0.12)
+    title = f"{data.strata.column} = " * data.conditional + data.strata.names[stratum]
+    panel.set(ylabel="share of the group's rows", ylim=(0, min(panel.get_ylim()[1], 1.01)))
+    panel.set_title(plain(wrapped(title, 30)))
     panel.yaxis.set_major_formatter(percent)
-    panel.margins(y=0.3)
-    if panel.get_legend_handles_labels()[0]:
-        panel.legend(title=plain(data.z.column), fontsize="small", title_fontsize="small")
+    return handles
+
+
+def _regressions(panel: Any, data: AuditedRows, levels: dict[int, int]) -> dict[int, Any]:
+    """Each level's mean prediction against its mean Y, in slices of Y."""
+    assert data.y_values is not None
+    y, scores, weights = data.y_values, data.predictions.answers.scores[:, -1], data.sampling.weights
+    handles = {}
+    for position, level in levels.items():
+        rows = np.flatnonzero(data.kept & (data.z.codes == level))
+        slices = np.array_split(rows[y[rows].argsort()], min(_SLICES, -(-len(rows) // FEW_ROWS)))
+        means = [[np.average(each[some], weights=weights[some]) for some in slices] for each in (y, scores)]
+        (handles[position],) = panel.plot(*means, "o-", color=COLOURS[position])
+    panel.set(xlabel=plain(data.strata.column), ylabel="mean prediction", title="Predictions at the same Y")
+    return handles

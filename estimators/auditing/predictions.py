@@ -4,6 +4,7 @@ Where the decision is not evident it is left out, with the reason. A guess could
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ class Predictions:
     has_decisions: bool = True
     accepts: np.ndarray | None = None
 
-    @property
+    @cached_property
     def tested(self) -> np.ndarray:
         """(rows, d): a single score, the indicator of one of two labels, or a column for each class.
 
@@ -50,18 +51,30 @@ def read_predictions(
     y: Levels | None,
     threshold: float | None,
     positive: object,
+    is_regression: bool,
 ) -> list[Predictions]:
-    """Each predictor's answers on ``frame``, aligned with Y. The threshold is on the first scores' scale."""
+    """Each predictor's answers on ``frame``, aligned with Y. The threshold is on the first scores' scale.
+
+    Predictions of a continuous Y are numbers on its scale, and decide nothing without a threshold.
+    """
     one_score = threshold is not None or positive is not None
     given = [_answers(each, frame, None if one_score else y, y) for each in predictors]
     scale = next((answers.kind for answers in given if answers.kind != "labels"), None)
     if one_score and scale is None:
         raise CfinvError(f"{option('threshold')} and {option('positive')} apply to scores, not to labels")
     if positive is not None:
+        if is_regression:
+            raise CfinvError(f"{option('positive')} names a label, and a continuous Y has none")
         if y is None:
             raise CfinvError(f"{option('positive')} names a label of Y, so it needs {option('y')}")
         positive = y.names[y.code(positive)]
-    return [_read(answers, y, threshold if answers.kind == scale else None, positive) for answers in given]
+    numbers = f"Predictions were read as numbers; they make decisions only with {option('threshold')}."
+    return [
+        Predictions(answers, numbers, False)
+        if is_regression and threshold is None and answers.is_single and answers.kind != "labels"
+        else _read(answers, y, threshold if answers.kind == scale else None, positive)
+        for answers in given
+    ]
 
 
 def _answers(predictor: Predictor, frame: pd.DataFrame, hint: Levels | None, y: Levels | None) -> Answers:

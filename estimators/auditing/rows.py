@@ -1,25 +1,28 @@
 """The rows behind an audit: which of them count, and their accuracy by group."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from cfinv.errors import CfinvError
 from cfinv.levels import Levels
-from cfinv.stats import Estimate, proportion
-from estimators.auditing.gaps import Gap, largest_gap
+from cfinv.stats import Estimate
+from estimators.auditing.gaps import Comparisons, Gap, effective_sizes
+from estimators.auditing.means import FEW_ROWS, UNDEFINED, rows_by_code, sampled_mean
 from estimators.auditing.predictions import Predictions
-from estimators.cells import cross_table
-from estimators.independence.result import cell_name
+from estimators.independence.result import MOST_SHOWN, cell_name
+from estimators.independence.sampling import Sampling
 
 
 @dataclass(frozen=True)
 class GroupAccuracy(Estimate):
-    """Accuracy in one (y, z) group, with its 95% Clopper-Pearson interval; NaN without decisions or Y."""
+    """Accuracy in one (y, z) group, with its 95% interval; NaN without decisions or Y."""
 
     y: str | None
     z: str
+    effective_rows: float = field(repr=False)
 
     json_properties = ("rows", "accuracy")
 
@@ -32,18 +35,25 @@ class GroupAccuracy(Estimate):
         return self.value
 
     @property
+    def is_sizeable(self) -> bool:
+        return self.effective_rows >= FEW_ROWS
+
+    @property
     def name(self) -> str:
         return cell_name(y=self.y, z=self.z)
 
 
 @dataclass(frozen=True, eq=False)
 class AuditedRows:
-    """Predictions, Z and Y of every row of the table."""
+    """Predictions, Z and Y of every row of the table. Of a continuous Y, ``y`` holds the bands."""
 
     predictions: Predictions
     z: Levels
     y: Levels | None
     conditional: bool
+    sampling: Sampling
+    alpha: float
+    y_values: np.ndarray | None
 
     @cached_property
     def _lacks(self) -> dict[str, np.ndarray]:
@@ -71,32 +81,63 @@ class AuditedRows:
         """The labels within which levels of Z are compared, or one stratum of all rows."""
         return self.y if self.y and self.conditional else self._everyone
 
-    @property
+    @cached_property
     def sizes(self) -> np.ndarray:
-        """The kept rows in each (stratum, level) cell."""
-        return cross_table(self.strata.take(self.kept), self.z.take(self.kept))
+        """The effective number of kept rows in each (stratum, level) cell."""
+        kept = self.kept
+        return effective_sizes(
+            z=self.z.take(kept), y=self.strata.take(kept), sampling=self.sampling.take(kept)
+        )
+
+    @property
+    def why_no_gap(self) -> str:
+        if self.conditional and self.y_values is not None:
+            return "Equalised odds compares rows of one label, and a continuous Y has no labels."
+        return "" if self.predictions.has_decisions else self.predictions.reading
 
     @cached_property
-    def gap(self) -> Gap | None:
-        answers = self.predictions.answers
-        if not self.predictions.has_decisions:
+    def comparisons(self) -> Comparisons | None:
+        if self.why_no_gap:
             return None
-        decisions = Levels("decision", answers.decisions, answers.classes)
-        return largest_gap(decisions, z=self.z, y=self.y if self.conditional else None)
+        answers, kept = self.predictions.answers, self.kept
+        decisions = Levels("decision", answers.decisions[kept], answers.classes)
+        y = self.strata.take(kept) if self.conditional else None
+        return Comparisons(decisions, self.z.take(kept), y, self.sampling.take(kept), self.alpha)
+
+    @property
+    def gap(self) -> Gap | None:
+        return self.comparisons.gap if self.comparisons else None
 
     @cached_property
     def groups(self) -> tuple[GroupAccuracy, ...]:
-        correct = self.predictions.correct(self.y)
-        is_right = Levels("", np.where(self.kept, 0 if correct is None else correct, -1), ("wrong", "right"))
-        counts = cross_table(self.y or self._everyone, self.z, is_right)
+        correct, y, width = self.predictions.correct(self.y), self.y or self._everyone, len(self.z.names)
+        cells = np.where(self.kept & y.known, y.codes * width + self.z.codes, -1)
         groups = []
-        for label, level in np.argwhere(counts.any(-1)):
-            rows = int(counts[label, level].sum())
-            share = replace(proportion(counts[label, level, 1], 0 if correct is None else rows), n=rows)
-            groups.append(
-                GroupAccuracy(**vars(share), y=self.y.names[label] if self.y else None, z=self.z.names[level])
-            )
+        for cell, rows in enumerate(rows_by_code(cells, len(y.names) * width)):
+            if len(rows):
+                sampling, label = self.sampling.take(rows), y.names[cell // width] if self.y else None
+                share = UNDEFINED if correct is None else sampled_mean(correct[rows], sampling)
+                place = label, self.z.names[cell % width], sampling.effective_size
+                groups.append(GroupAccuracy(share.value, share.lower, share.upper, len(rows), *place))
         return tuple(groups)
+
+    @cached_property
+    def worst_group(self) -> GroupAccuracy | None:
+        """The least accurate group. A small one counts only if its whole interval is below the others."""
+        scored = [group for group in self.groups if not math.isnan(group.value)]
+        least = min((group.value for group in scored if group.is_sizeable), default=None)
+        if least is None:
+            return min(scored, key=lambda group: group.upper, default=None)
+        counted = [group for group in scored if group.is_sizeable or group.upper < least]
+        return min(counted, key=lambda group: group.value)
+
+    @property
+    def shown_groups(self) -> list[GroupAccuracy]:
+        """All groups, or of many the least accurate, with small ones last."""
+        if len(self.groups) <= MOST_SHOWN:
+            return list(self.groups)
+        worst = self.worst_group
+        return sorted(self.groups, key=lambda g: (g is not worst, not g.is_sizeable, g.value))[:MOST_SHOWN]
 
     @property
     def _everyone(self) -> Levels:

@@ -13,7 +13,8 @@ from scipy.stats import binomtest
 from cfinv.errors import CfinvError
 from cfinv.levels import read_levels
 from estimators.auditing.auditor import audit
-from estimators.auditing.gaps import largest_gap
+from estimators.auditing.gaps import Comparisons
+from estimators.independence.sampling import read_sampling
 from estimators.kernel.penalties import penalty
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "predictions.csv"
@@ -90,7 +91,12 @@ def test_figures_match_a_direct_count(table):
 def test_the_gap_interval_covers_although_the_largest_was_picked(rates):
     rng, z = np.random.default_rng(0), np.repeat(range(4), [15, 40, 80, 200])
     gaps = [
-        largest_gap(read_levels(rng.random(len(z)) < np.array(rates)[z], "p"), z=read_levels(z, "z"), y=None)
+        Comparisons(
+            read_levels(rng.random(len(z)) < np.array(rates)[z], "p"),
+            read_levels(z, "z"),
+            None,
+            read_sampling(len(z)),
+        ).gap
         for _ in range(200)
     ]
     assert np.mean([gap.lower <= np.ptp(rates) <= gap.upper for gap in gaps]) >= 0.95
@@ -143,7 +149,8 @@ def test_many_labels_and_crossed_attributes(structure):
         dots = [
             line.get_xdata()[0] for line in result.plot().axes[-1].lines if line.get_marker() in ("o", "D")
         ]
-        assert dots == sorted(accuracies(result))[:24]
+        ranked = sorted(result.groups, key=lambda group: (group.rows < 20, group.accuracy))
+        assert sorted(dots) == sorted(group.accuracy for group in ranked[:24])
 
 
 def test_what_is_left_out_is_counted(table, tmp_path):
@@ -168,8 +175,8 @@ def test_what_is_left_out_is_counted(table, tmp_path):
         ({"z": "a"}, {}, "only the level 'a' in 300 rows"),
         ({"p": np.nan}, {}, "300 missing prediction"),
         ({"z": lambda t: t.y}, {}, "nothing to compare"),
-        ({"z": lambda t: t.p}, {}, "cut it into bands"),
-        ({"y": lambda t: t.p}, {}, "into bands"),
+        ({"z": range(300)}, {}, "continuous='z'"),
+        ({"y": range(300)}, {}, "continuous='y'"),
         ({"p": lambda t: t.p.astype(str).where(t.index != 7, "failed")}, {}, "'failed'"),
         ({"p": "cat"}, {}, "cannot match"),
         (
@@ -209,7 +216,7 @@ def test_the_report_keeps_text_as_text(cli, table, tmp_path):
     roles = ("--prediction", "p", "--z", "z", "--y", "y", "--structure", "anti-causal")
     assert cli("audit", tmp_path / "t.csv", *roles, "--report", tmp_path / "t.html").status == 0
     page = (tmp_path / "t.html").read_text()
-    assert "&lt;script&gt;" in page and "<script>" not in page and page.count("<img") == 3
+    assert "&lt;script&gt;" in page and "<script>" not in page and page.count("<img") == 4
 
 
 def test_auditing_a_file_imports_no_torch():

@@ -16,7 +16,7 @@ FAULTS = Path(__file__).parents[2] / "faults"
 ROLES = ("--z", "z", "--y", "y", "--structure", "anti-causal", "--check", "--json")
 
 
-def sample(rows=600, leak=0.0, seed=0):
+def sample(rows=600, leak=0.0, seed=1):
     rng = np.random.default_rng(seed)
     y, z = rng.integers(2, size=(2, rows))
     logit = 2 * y - 1 + leak * (2 * z - 1) + rng.normal(size=rows)
@@ -138,7 +138,7 @@ def test_the_fewest_rows_that_may_pass_do_show_a_gross_gap(small, large):
 
 
 def test_more_attributes_or_levels_never_dilute_a_failure_into_a_pass():
-    table = sample(4000, leak=0.4).assign(race=np.random.default_rng(1).integers(5, size=4000))
+    table = sample(4000, leak=0.4).assign(race=np.random.default_rng(2).integers(5, size=4000))
     alone = run(table, bandwidth=0.25)
     options = {"bandwidth": 0.25, "tolerance": 0.8 * alone.mmd2}
     both = run(table, z=["z", "race"], **options)

@@ -1,0 +1,142 @@
+"""The rules of an audit's gate."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from cfinv.errors import CfinvError, listed, option
+from cfinv.gates import Gate
+from cfinv.stats import Estimate
+from estimators.auditing.gaps import GROSS_GAP, Gap, detectable_gaps
+from estimators.auditing.rows import AuditedRows
+from estimators.auditing.variables import measurement_advice
+from estimators.independence.result import SignatureTest, cell_name
+
+
+def check_limits(
+    *, tolerance: float, alpha: float, permutations: int, max_gap: float | None, no_worse: float | None
+) -> None:
+    if not (0 <= tolerance < math.inf and 0 < alpha < 1):
+        raise CfinvError(f"{option('tolerance')} must be 0 or more, and {option('alpha')} between 0 and 1")
+    for name, limit in (("max_gap", max_gap), ("no_worse", no_worse)):
+        if limit is not None and not 0 < limit < 1:
+            raise CfinvError(
+                f"{option(name)} is a share above 0 and below 1, such as 0.05 for 5 points; got {limit}"
+            )
+    if permutations > 0 and 1 / (permutations + 1) > alpha:
+        raise CfinvError(
+            f"with {permutations} permutations p is never as low as {alpha:g}, so the audit could not fail; "
+            f"use {math.ceil(1 / alpha)} or more"
+        )
+
+
+def points(share: Estimate | None) -> str | None:
+    """An estimate of a share in percentage points."""
+    if share is None:
+        return None
+    return format(Estimate(100 * share.value, 100 * share.lower, 100 * share.upper, share.n), ".1f")
+
+
+@dataclass(frozen=True)
+class AuditRules:
+    """The gates on one attribute. None passes predictions that are all alike."""
+
+    rows: AuditedRows
+
+    def signature(self, test: SignatureTest, tolerance: float) -> Gate:
+        """The gate on the test's p-value and effect size."""
+        gap = self.rows.gap
+        depend = f"the predictions depend on {self._attribute} (p = {test.pvalue:.3g})"
+        rejected, limit = test.pvalue <= self.rows.alpha, f"the tolerance of {tolerance:g}"
+        is_within = tolerance > 0 and test.mmd2 + test.error_bound <= tolerance
+        size = f"; {self._gap_is(gap)}" if gap else ""
+        diluted = unseen = None
+        if rejected and test.largest_mmd2 + test.error_bound > tolerance:
+            diluted = (
+                f"the mean effect size is within {limit}, but that between two levels of "
+                f"{self.rows.z.column} is {test.largest_mmd2:.3g}"
+            )
+        if not rejected and gap and gap.largest_observed >= GROSS_GAP:
+            unseen = (
+                f"the test does not reject, but the largest gap is {100 * gap.largest_observed:.1f} points"
+            )
+        return Gate.decide(
+            failed=(depend + f", and the effect size is not within {limit}" * (tolerance > 0) + size)
+            * (rejected and not is_within),
+            inconclusive=self._constant() or self._too_few() or diluted or unseen,
+            passed=f"{depend}, but the effect size is within {limit}"
+            if rejected
+            else f"no evidence that {depend}",
+        )
+
+    def gap(self, gap: Gap, limit: float, rows_needed: int | None) -> Gate:
+        """The gate on the gap's interval."""
+        found, bar = self._gap_is(gap), f"the limit of {100 * limit:g}"
+        if rows_needed:
+            remedy = f"about {rows_needed:,} such rows in all would settle it, if the rates stay as they are"
+        else:
+            remedy = "at these rates, no number of such rows would settle it"
+        unsettled = f"{found}, and the largest may lie on either side of {bar}; {remedy}{self._smallest()}"
+        return Gate.decide(
+            failed=f"{found}, above {bar}" * (gap.lower > limit),
+            inconclusive=self._constant() or unsettled * (gap.upper >= limit),
+            passed=f"{found}, and none reaches {bar}",
+        )
+
+    def change(self, change: Estimate, margin: float) -> Gate:
+        """The gate on the gap's growth from the baseline's: a test of non-inferiority."""
+        found = f"the gap by {self.rows.z.column} differs from the baseline's by {points(change)} points"
+        bar = f"the margin of {100 * margin:g}"
+        unsettled = f"{found}, so it may have grown by more than {bar}; add rows{self._smallest()}"
+        return Gate.decide(
+            failed=f"{found}, so it has grown by more than {bar}" * (change.lower > margin),
+            inconclusive=self._constant() or unsettled * (change.upper >= margin),
+            passed=f"{found}, so it is no worse, within {bar}",
+        )
+
+    @property
+    def _attribute(self) -> str:
+        return self.rows.z.column + f" given {self.rows.strata.column}" * self.rows.conditional
+
+    def _gap_is(self, gap: Gap) -> str:
+        """Where small groups set the upper end, the two groups' own interval says more."""
+        found = f"the gap in {gap.name} by {self.rows.z.column} is"
+        if gap.upper <= gap.between.upper:
+            return f"{found} {points(gap)} points"
+        return f"{found} {points(gap.between)} points (other groups could hide up to {100 * gap.upper:.1f})"
+
+    def _constant(self) -> str | None:
+        predictions, kept = self.rows.predictions, self.rows.kept
+        answers = predictions.answers.decisions if predictions.has_decisions else predictions.tested
+        if np.ptp(answers[kept], axis=0).any():
+            return None
+        advice = f"; if these scores turn positive elsewhere, say so with {option('threshold')}"
+        return "every row gets the same prediction, which has every signature" + advice * bool(
+            predictions.answers.is_single and np.ptp(predictions.tested[kept])
+        )
+
+    def _too_few(self) -> str | None:
+        if not (cells := self._small_cells()):
+            return None
+        rows = self.rows
+        return (
+            f"too few rows to show even a gap of {100 * GROSS_GAP:g} points between levels of "
+            f"{rows.z.column}: {cells}; add rows, or merge rare levels"
+            + "".join(map(measurement_advice, (rows.z, rows.strata)))
+        )
+
+    def _smallest(self) -> str:
+        cells = self._small_cells()
+        return f". Merging rare levels would help: {cells}" * bool(cells)
+
+    def _small_cells(self) -> str:
+        rows, sizes = self.rows, self.rows.sizes
+        labels = rows.strata.names if rows.conditional else [None]
+        small = np.argwhere(detectable_gaps(sizes, rows.alpha) > GROSS_GAP)
+        has = "has" if rows.sampling.is_simple else "counts for"
+        cells = [
+            f"({cell_name(y=labels[label], z=rows.z.names[level])}) {has} {sizes[label, level]:.0f}"
+            for label, level in sorted(small.tolist(), key=lambda cell: sizes[*cell])
+        ]
+        return listed(cells, 3)
