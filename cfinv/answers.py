@@ -20,6 +20,19 @@ _NUMBERED = re.compile(r"(label_|-)?\d+", re.IGNORECASE)
 _MOST_ENTRIES = 10**8
 
 
+@dataclass(frozen=True)
+class NoAnswer:
+    """What a function of texts returns, in its list, where a model's reply fits no label.
+
+    Such a text is counted apart. NaN and None stay errors, since they more often come from a fault.
+
+    Attributes:
+        reply: What the model said, or what went wrong. Results quote the commonest.
+    """
+
+    reply: str = ""
+
+
 @dataclass(frozen=True, eq=False)
 class Answers:
     """What a predictor said of each row.
@@ -33,7 +46,7 @@ class Answers:
         is_open: The classes are only those that were answered, so there may be more.
         is_single: There is one score, that of the last class, and the first class is all else.
         is_partial: It gave the scores of its best guesses alone, so that only the labels can be used.
-        notes: Spellings that were merged.
+        notes: Spellings that were merged, and replies that fit no label.
     """
 
     classes: tuple[str, ...]
@@ -48,8 +61,8 @@ class Answers:
 
     @property
     def names(self) -> np.ndarray:
-        """The name of each row's decision."""
-        return np.array(self.classes, dtype=object)[self.decisions]
+        """The name of each row's decision, or None."""
+        return np.array([*self.classes, None], dtype=object)[self.decisions]
 
     @property
     def sum_to_one(self) -> bool:

@@ -129,6 +129,13 @@ def flip_rate(
     return FlipRate(float(np.average(flipped, weights=weights)), math.nan, math.nan, len(flipped), among)
 
 
+def scaled(estimate: Estimate, unit: float) -> Estimate:
+    """``estimate`` in multiples of ``unit``. Of a unit of 0, anything but 0 is infinitely many."""
+    ends = estimate.value, estimate.lower, estimate.upper
+    value, lower, upper = (end / unit if unit else end and end * math.inf for end in ends)
+    return Estimate(value, lower, upper, estimate.n)
+
+
 def probability_change(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     """The total variation distance between probabilities (..., labels); for two, the absolute change."""
     return np.abs(after - before).sum(-1) / 2
@@ -155,8 +162,8 @@ def mean(values: ArrayLike, confidence: float = 0.95, clusters: ArrayLike | None
     return Estimate(centre, float(centre - half), float(centre + half), n)
 
 
-def mean_share(values: ArrayLike, confidence: float = 0.95) -> Estimate:
+def mean_share(values: ArrayLike, confidence: float = 0.95, clusters: ArrayLike | None = None) -> Estimate:
     """``mean`` for values that lie in [0, 1], so that the interval does too."""
-    estimate = mean(values, confidence)
+    estimate = mean(values, confidence, clusters)
     lower, upper = np.clip([estimate.lower, estimate.upper], 0, 1).tolist()
     return Estimate(estimate.value, lower, upper, estimate.n)

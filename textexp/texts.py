@@ -78,6 +78,16 @@ def checked_labels(texts: Sized, **given: Any) -> Levels:
     return levels
 
 
+def checked_clusters(texts: Sized, clusters: Iterable[Any] | None) -> np.ndarray | None:
+    """The code of each row's cluster, of which there must be several."""
+    if clusters is None:
+        return None
+    levels = checked_labels(texts, clusters=clusters)
+    if len(levels.names) < 2:
+        raise CfinvError(f"every row is in one cluster of {levels.column!r}, but intervals need several")
+    return levels.codes
+
+
 def shuffled(texts: list[Text], seed: int) -> list[int]:
     """The rows in a random order that does not depend on the order in which they came."""
     return np.random.default_rng(seed).permutation(sorted(range(len(texts)), key=texts.__getitem__)).tolist()

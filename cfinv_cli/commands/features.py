@@ -11,6 +11,7 @@ from cfinv_cli.options import flag
 _FEATURE = "A word or phrase, or 'no|never' for either. Repeatable. By default, the words tied to a label."
 
 
+@shared.with_endpoints("Further rounds follow, for the edits of each feature.")
 def features(
     model: shared.Model,
     file: shared.File,
@@ -44,6 +45,8 @@ def features(
     labels: shared.Labels = None,
     max_length: shared.MaxLength = None,
     device: shared.Device = None,
+    prompt: shared.Prompt = None,
+    endpoint: shared.Address = None,
     out: Annotated[
         Path | None, flag("Write PN and PS in each context to this table.", "FILE", dir_okay=False)
     ] = None,

@@ -1,5 +1,7 @@
 """One model gives the same answers in every command, whatever form it and the data's levels take."""
 
+import threading
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 import cfinv
 import estimators
 import textexp
+from tests.chat_server import completion, serving
 from tests.contracts.codings import BINARY_CODINGS, renamed, row_orders
 
 WORDS = ["he", "she", "good", "bad", "film", "play", "not", "very"]
@@ -125,6 +128,23 @@ def expected(folder, table):
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_of_predictor_gives_the_same_answers(kind, folder, table, expected):
     assert findings(KINDS[kind](textexp.load_classifier(folder).probabilities, folder), table) == expected
+
+
+@pytest.mark.parametrize("has_logprobs", [True, False])
+def test_an_endpoint_gives_the_same_answers(has_logprobs, folder, table, expected):
+    served, lock = textexp.load_classifier(folder), threading.Lock()
+
+    def respond(prompt, _):
+        with lock:
+            [p] = served.probabilities([prompt.removeprefix("Review: ")])
+        return completion(
+            f"{LABELS[p.argmax()].title()}.", dict(zip(LABELS, p, strict=True)) if has_logprobs else None
+        )
+
+    with serving(respond) as server:
+        endpoint = textexp.Endpoint(server.url, cache=folder / f"cache {has_logprobs}")
+        model = textexp.Classifier("judge", prompt="Review: {text}", labels=LABELS, endpoint=endpoint)
+        assert findings(model, table) == expected
 
 
 def test_a_scikit_learn_pipeline_a_mapping_and_columns_answer_as_a_function_does(table):

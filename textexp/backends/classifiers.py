@@ -1,20 +1,26 @@
-"""The ``Predictor`` of texts: it adds Hugging Face models, by name or as pipelines."""
+"""The ``Predictor`` of texts: it adds Hugging Face models, pipelines and prompted language models."""
 
+import copy
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from cfinv.answers import Answers, as_table, from_scores
 from cfinv.errors import CfinvError, option
+from cfinv.levels import Levels
 from cfinv.predictor import Predictor
+from textexp.backends.prompted.dry_runs import IS_DRY_RUN
+from textexp.backends.prompted.endpoint import Endpoint
+from textexp.backends.prompted.labelling import PromptedLabeller
 from textexp.texts import Text, shown
 
 
 class Classifier(Predictor):
-    """A black-box text classifier: any ``cfinv.Predictor``, a hub name, a folder or a pipeline.
+    """A black-box text classifier: any ``cfinv.Predictor``, a Hugging Face model or a prompted one.
 
     An object that you hand over is called as it is. Only a model that cfinv loads takes the fast forward
     pass.
@@ -22,11 +28,16 @@ class Classifier(Predictor):
     Args:
         source: A hub name, a folder, a ``transformers`` pipeline for text or zero-shot classification, a
             scikit-learn pipeline on texts, a mapping from texts to answers, or a function of a list of texts.
-        labels: The names of its outputs, in order; for a zero-shot pipeline, its candidate labels.
+            With ``prompt``, a language model: a hub name, a folder, a text-generation pipeline, or its name
+            at the ``endpoint``.
+        labels: The names of its outputs, in order; for a zero-shot pipeline or a prompt, the possible
+            answers.
         label: Ask only whether the answer is this label. A multi-label head needs it.
         threshold: The label holds from this probability up; for a multi-label head, by default 0.5.
         max_length: Cut texts at this many tokens, and not at the model's limit.
         device: Where to load a model that is given by name or folder.
+        prompt: A text that holds ``{text}``, and for pairs ``{text_pair}``; or a ``Path`` to one.
+        endpoint: The address of an OpenAI-compatible server, or an ``Endpoint``.
     """
 
     def __init__(
@@ -38,24 +49,39 @@ class Classifier(Predictor):
         threshold: float | None = None,
         max_length: int | None = None,
         device: str | None = None,
+        prompt: str | os.PathLike[str] | None = None,
+        endpoint: str | Endpoint | None = None,
     ) -> None:
-        self.device, self._config, self._tokenizer = device, None, None
+        self.device, self._tokenizer = device, None
+        self._config: Any = None
+        self._labeller: PromptedLabeller | None = None
+        self._gives_logit = False  # the function returns a one-output head's raw output
+        if prompt is not None or endpoint is not None:
+            if max_length is not None:
+                raise CfinvError(f"{option('max_length')} does not apply to a prompt, which is never cut")
+            self._labeller = labeller = PromptedLabeller(source, prompt, labels, endpoint, device)
+            super().__init__(labeller, labels=labels, label=label, threshold=threshold)
+            self.name, self.may_vary = labeller.model.name, labeller.model.may_vary
+            self.competes, self.rows_per_call = True, 2**31
+            self.unanswered()
+            return
         kinds = {
             kind.__name__
             for kind in type(source).__mro__
             if kind.__module__.startswith(("transformers.", "textexp."))
         }
         if isinstance(source, str | os.PathLike):
-            from textexp.backends.models import load_classifier
-
-            source, kinds, max_length = load_classifier(source, max_length, device), {"TextModel"}, None
+            source, kinds, max_length = _load(source, max_length, device), {"TextModel"}, None
         elif device is not None:
             raise CfinvError(f"{option('device')} applies only to a model that is given by name or folder")
         if max_length is not None and "TextClassificationPipeline" not in kinds:
             raise CfinvError(f"{option('max_length')} does not apply to this model, which cuts its own texts")
         function = source
         if "TextModel" in kinds:
-            function, self._max_length = source.probabilities, source.max_length
+            config, self._max_length = source.model.config, source.max_length
+            self._gives_logit = config.num_labels == 1 and config.problem_type != "regression"
+            is_raw = self._gives_logit or config.problem_type == "regression"
+            function = partial(source.output, name="logits") if is_raw else source.probabilities
         elif "TextClassificationPipeline" in kinds:
             function = self._classifying(source, max_length)
         elif "ZeroShotClassificationPipeline" in kinds:
@@ -63,9 +89,11 @@ class Classifier(Predictor):
         elif kinds or isinstance(source, list | tuple):
             raise CfinvError(
                 f"a {type(source).__name__} does not classify texts; give a text-classification or zero-shot "
-                "pipeline, or a function from a list of texts to labels or probabilities"
+                "pipeline, a function from a list of texts to labels or probabilities, or a text-generation "
+                f"pipeline with {option('prompt')}"
             )
         super().__init__(function, labels=labels, label=label, threshold=threshold)
+        self.may_vary = not ("TextModel" in kinds or isinstance(source, Mapping))
         if function is not source:
             self.name = source.model.name_or_path or "the model"
         if kinds & {"TextModel", "TextClassificationPipeline"}:
@@ -79,10 +107,36 @@ class Classifier(Predictor):
 
     def unanswered(self) -> Answers | None:
         """The answers to no text, where a model's classes are known before it runs."""
-        if self._config is None:
+        if self._config is None and self._labeller is None:
             return None
-        table = as_table(np.full((1, self._config.num_labels), 1 / self._config.num_labels), self.name)
-        return super()._asked(from_scores(table, self.classes, self.name), False).take(np.zeros(0, int))
+        size = len(self.classes or ()) if self._config is None else self._config.num_labels
+        table = as_table(np.full((1, size), 1 / size), self.name)
+        return super().decided(from_scores(table, self.classes, self.name)).take(np.zeros(0, int))
+
+    @property
+    def notes(self) -> list[str]:
+        """What a result should say of a prompted model: its requests, and how its replies were read."""
+        return [] if self._labeller is None else self._labeller.notes
+
+    def again(self, draw: int) -> "Classifier":
+        """The classifier for a further answer to the same texts, which a cache keeps apart from the first.
+
+        Args:
+            draw: Which answer it is, from 0.
+
+        Returns:
+            A classifier that shares this one's model.
+        """
+        other = copy.copy(self)
+        if self._labeller is not None:
+            other.source = partial(self._labeller, draw=draw)
+        return other
+
+    def outputs(self, inputs: Any, *, y: Levels | None = None, are_scores: bool = False) -> Answers:
+        if IS_DRY_RUN.get() and not (self._labeller and self.may_vary):
+            raise CfinvError(f"a dry run counts requests, so it needs {option('endpoint')}")
+        outputs = super().outputs(inputs, y=y, are_scores=are_scores)
+        return replace(outputs, kind="labels") if self._labeller and self._labeller.gave_labels else outputs
 
     def is_truncated(self, texts: Sequence[Text], edited: Sequence[Text]) -> np.ndarray:
         """Whether each edit lies wholly past the truncation, which cannot be seen in a function.
@@ -127,12 +181,31 @@ class Classifier(Predictor):
 
         return classify
 
-    def _asked(self, answers: Answers, any_scale: bool) -> Answers:
-        if self._config is not None and self._config.problem_type == "regression":
+    @property
+    def _is_regression(self) -> bool:
+        return self._config is not None and self._config.problem_type == "regression"
+
+    def is_scorer(self, outputs: Answers) -> bool:
+        """A regression head is one, as is a reward model: a head with one output that names no label."""
+        is_plain = (self.labels, self.label, self.threshold) == (None, None, None)
+        is_reward = self._gives_logit and self._config.problem_type is None and not outputs.is_named
+        return self._is_regression or (is_reward and is_plain) or super().is_scorer(outputs)
+
+    def scored(self, outputs: Answers) -> tuple[np.ndarray, str]:
+        is_raw = self._is_regression or self._gives_logit
+        return super().scored(replace(outputs, kind="scores") if is_raw and not self.threshold else outputs)
+
+    def decided(self, answers: Answers, any_scale: bool = False) -> Answers:
+        if self._gives_logit:
+            from scipy.special import expit
+
+            scores = expit(answers.scores[:, -1:] * [-1, 1])
+            answers = replace(answers, scores=scores, kind="probabilities").at(0.5)
+        if self._is_regression:
             if not any_scale:
                 raise CfinvError(f"{self.name} is a regression model, which gives no labels or probabilities")
             answers = replace(answers, kind="scores")
-        return super()._asked(answers, any_scale)
+        return super().decided(answers, any_scale)
 
 
 def as_classifier(model: Any, **options: Any) -> Classifier:
@@ -145,6 +218,20 @@ def as_classifier(model: Any, **options: Any) -> Classifier:
     if isinstance(model, Classifier):
         return model
     return Classifier(model.source, labels=model.labels, label=model.label, threshold=model.threshold)
+
+
+def _load(source: str | os.PathLike[str], max_length: int | None, device: str | None) -> Any:
+    """A trained head of any kind. ``load_classifier`` would refuse a regression head."""
+    from textexp.backends.devices import find_device
+    from textexp.backends.models import TextModel, load_parts
+
+    model, tokenizer, untrained = load_parts(source, "AutoModelForSequenceClassification")
+    if untrained:
+        raise CfinvError(
+            f"{source} is not a trained classifier: it has no weights for {untrained[0]}; a language model "
+            f"needs {option('prompt')} and {option('labels')}"
+        )
+    return TextModel(model.to(find_device(device)), tokenizer, max_length)
 
 
 def _own_labels(config: Any) -> tuple[str, ...]:

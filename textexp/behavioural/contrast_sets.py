@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cfinv.alignment import align
-from cfinv.errors import CfinvError
+from cfinv.errors import CfinvError, option
 from cfinv.gates import Gate, Gated, checked_share
 from cfinv.levels import check_same_rows
 from cfinv.report.plotting import BLUE, Figure, draw_shares, subplots
@@ -18,7 +18,7 @@ from cfinv.report.views import ReportTable, View
 from cfinv.stats import Estimate, share
 from textexp.backends.classifiers import as_classifier
 from textexp.edits.display import highlight
-from textexp.texts import Text, checked_labels, checked_texts, shuffled
+from textexp.texts import Text, checked_clusters, checked_labels, checked_texts, shuffled
 
 _MOST_GROUPS_LISTED = 30
 
@@ -41,6 +41,7 @@ class Contrast(Gated):
         rows: The texts given.
         applied: The pairs scored.
         cut_off: The pairs left out because they differ only past the truncation.
+        unanswered: The pairs left out because a member has no usable answer.
         tolerance: The share of wrong pairs that the verdict allows.
         pair_accuracy: The share of pairs with both members right, also called contrast consistency.
         prediction_differs: The share of pairs whose members get different predictions, as they should.
@@ -55,6 +56,7 @@ class Contrast(Gated):
     rows: int
     applied: int
     cut_off: int
+    unanswered: int
     tolerance: float
     pair_accuracy: Estimate
     prediction_differs: Estimate
@@ -69,10 +71,15 @@ class Contrast(Gated):
 
     @property
     def gate(self) -> Gate:
-        wrong = (self.applied - round(self.pair_accuracy.value * self.applied)) / self.applied
+        wrong = self.applied - round(self.pair_accuracy.value * self.applied)
+        may_fail = (wrong + self.unanswered) / (self.applied + self.unanswered) > self.tolerance
         found = f"both members are right in {self.pair_accuracy:.1%} of pairs"
         found += f", where the tolerance allows {self.tolerance:.1%} to be wrong"
-        return Gate.decide(failed=found * (wrong > self.tolerance), inconclusive=None, passed=found)
+        return Gate.decide(
+            failed=found * (wrong / self.applied > self.tolerance),
+            inconclusive=f"{found}, but {self.unanswered:,} more lack an answer and may be wrong" * may_fail,
+            passed=found,
+        )
 
     def to_frame(self) -> pd.DataFrame:
         """The accuracy on pairs, on the members of each label, and in each group."""
@@ -122,6 +129,7 @@ def contrast(
     groups: Iterable[Any] | None = None,
     counterfactuals: Iterable[Any] | None = None,
     counterfactual_y: Iterable[Any] | None = None,
+    clusters: Iterable[Any] | None = None,
     label: object = None,
     threshold: float | None = None,
     tolerance: float = 0.0,
@@ -139,6 +147,8 @@ def contrast(
         groups: Rows are paired at random within each of these; by default within the whole data.
         counterfactuals: Each text's partner, in place of random pairs.
         counterfactual_y: The partners' true labels.
+        clusters: For each row, what it shares with others. Intervals take these as independent, so no pair
+            may join two.
         label: As in ``Classifier``. Where ``y`` is 0 and 1, 1 then means this label.
         threshold: As in ``Classifier``.
         tolerance: The share of wrong pairs that the verdict allows.
@@ -155,7 +165,9 @@ def contrast(
     check_same_rows(
         texts=texts, y=y, groups=groups, counterfactuals=counterfactuals, counterfactual_y=counterfactual_y
     )
+    check_same_rows(texts=texts, clusters=clusters)
     members = checked_texts(texts)
+    owners = checked_clusters(members, clusters)
     rows = len(members)
     if (counterfactuals is None) != (counterfactual_y is None):
         raise CfinvError("counterfactuals that change the label need their own labels: give both")
@@ -169,6 +181,10 @@ def contrast(
         pairs = np.flatnonzero(truth.codes[:rows] != truth.codes[rows:])[:, None] + [0, rows]
     if not len(pairs):
         raise CfinvError("nothing was tested: no two texts that belong together differ in their label")
+    if owners is not None and (owners[pairs[:, 0]] != owners[pairs[:, 1] % rows]).any():
+        raise CfinvError(
+            f"random pairs join rows of two clusters; pair within each, with {option('groups', '--group')}"
+        )
     classifier = as_classifier(model, label=label, threshold=threshold)
     if (unanswered := classifier.unanswered()) is not None:
         align(unanswered, y=replace(truth, codes=truth.codes[:0]))  # refused before the long part
@@ -176,13 +192,23 @@ def contrast(
     if hidden.all():
         raise CfinvError("nothing was tested: every pair differs only past the model's truncation")
     pairs = pairs[~hidden]
-    answers, true = classifier.answer([members[row] for row in pairs.ravel()]), truth.codes[pairs]
+    answers = classifier.answer([members[row] for row in pairs.ravel()])
+    is_answered = (answers.decisions.reshape(-1, 2) >= 0).all(1)
+    if not is_answered.any():
+        raise CfinvError(f"nothing was tested: no pair has two answers. {' '.join(answers.notes)}")
+    answers, pairs = answers.take(np.flatnonzero(is_answered.repeat(2))), pairs[is_answered]
+    true = truth.codes[pairs]
     alignment = align(answers, y=replace(truth, codes=true.ravel()))
     accepts, labels, predicted = alignment.accepts, answers.classes, answers.decisions.reshape(-1, 2)
     right = accepts[true, predicted]
     both, group = right.all(1), grouping.codes[pairs[:, 0]]
     belief = (answers.scores * accepts[true.ravel()]).sum(1).reshape(-1, 2).min(1)
     listed = grouping.names if 1 < len(grouping.names) <= min(_MOST_GROUPS_LISTED, len(pairs) / 2) else ()
+
+    def rate(happened: np.ndarray, among: Any = slice(None)) -> Estimate:
+        """The share in a mask over the pairs, or over their members."""
+        own = None if owners is None else owners[pairs % rows if happened.ndim == 2 else pairs[:, 0]][among]
+        return share(happened[among], own)
 
     def wrong_pair(index: int) -> WrongPair:
         (first, second), (a, b), (c, d) = pairs[index], true[index], predicted[index]
@@ -194,13 +220,16 @@ def contrast(
         rows=rows,
         applied=len(pairs),
         cut_off=int(hidden.sum()),
-        pair_accuracy=share(both),
+        unanswered=int((~is_answered).sum()),
+        pair_accuracy=rate(both),
         tolerance=tolerance,
-        prediction_differs=share(predicted[:, 0] != predicted[:, 1]),
-        accuracy_by_label={name: share(right[true == code]) for code, name in enumerate(truth.names)},
-        pair_accuracy_by_group={name: share(both[group == code]) for code, name in enumerate(listed)},
+        prediction_differs=rate(predicted[:, 0] != predicted[:, 1]),
+        accuracy_by_label={name: rate(right, true == code) for code, name in enumerate(truth.names)},
+        pair_accuracy_by_group={name: rate(both, group == code) for code, name in enumerate(listed)},
         accepted=alignment.accepted,
-        notes=tuple(filter(None, [str(alignment), *truth.notes, *grouping.notes])),
+        notes=tuple(
+            filter(None, [str(alignment), *truth.notes, *grouping.notes, *answers.notes, *classifier.notes])
+        ),
         examples=tuple(
             wrong_pair(index) for index in [i for i in np.argsort(belief) if not both[i]][:examples]
         ),

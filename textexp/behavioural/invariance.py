@@ -1,23 +1,22 @@
 """Invariance tests: does a prediction survive an edit that should not matter?"""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import compress
 from typing import Any
 
-import numpy as np
-
-from cfinv import stats
 from cfinv.errors import CfinvError
 from cfinv.gates import checked_share
 from cfinv.levels import check_same_rows
-from textexp.backends.classifiers import Classifier, as_classifier
-from textexp.behavioural.stress_result import Direction, Example, Flips, PerturbationFlips, Stress
+from textexp.backends.classifiers import as_classifier
+from textexp.behavioural.flips import count_flips
+from textexp.behavioural.noise import check_repeats
+from textexp.behavioural.score_shifts import ScoreShift, measure_shift
+from textexp.behavioural.stress_result import Stress
+from textexp.behavioural.trials import Trial
 from textexp.edits.perturbations import Perturbation, perturb
-from textexp.texts import Text, checked_texts
+from textexp.texts import Text, checked_clusters, checked_texts
 
 # Adjective swaps change a sentiment label and markers belong to one experiment, so both must be asked for.
 DEFAULT_PERTURBATIONS = ("names", "gender", "identity", "punctuation")
-_MOST_UNEDITED_ROWS = 1000
 
 
 def stress(
@@ -28,14 +27,18 @@ def stress(
     counterfactuals: Iterable[Any] | None = None,
     label: object = None,
     threshold: float | None = None,
+    score: bool = False,
+    clusters: Iterable[Any] | None = None,
+    repeats: int | None = None,
     tolerance: float = 0.0,
     examples: int = 5,
     seed: int = 0,
-) -> Stress:
+) -> Stress | ScoreShift:
     """An invariance test, as in CheckList: how often a label changes under edits that should not matter.
 
     Rates are among the rows that an edit changed within what the model reads. Intervals are 95% and take
-    rows as independent.
+    rows, or ``clusters``, as independent. A model whose answers to one text vary is judged on the excess of
+    its flips over that noise. For a model that gives a score, the result is the shift in that score.
 
     Args:
         model: Anything that ``Classifier`` takes.
@@ -45,82 +48,33 @@ def stress(
         counterfactuals: Ready edits, one for each text, in place of a perturbation.
         label: As in ``Classifier``.
         threshold: As in ``Classifier``.
-        tolerance: The flip rate on these rows that the verdict allows.
+        score: Measure the shift in a score, a rating or the probability of ``label``, and not flips. A
+            regression head, a reward model and a function whose numbers leave [0, 1] need not be told.
+        clusters: For each row, what it shares with others, such as a template or an author.
+        repeats: How often to ask about each text. By default some are asked again, and all if those vary.
+        tolerance: The flip rate that the verdict allows, or for a score the shift in standard deviations.
         examples: How many of the worst edits to keep.
         seed: The seed of random edits.
 
     Returns:
-        The flip rate and its verdict, overall and for each perturbation.
+        The flip rate or the shift, and its verdict, overall and for each perturbation.
 
     References:
         Ribeiro et al. (2020), Beyond accuracy: behavioral testing of NLP models with CheckList.
         Veitch et al. (2021), Counterfactual invariance to spurious correlations.
     """
     checked_share(tolerance)
-    check_same_rows(texts=texts, counterfactuals=counterfactuals)
+    check_same_rows(texts=texts, counterfactuals=counterfactuals, clusters=clusters)
     rows = checked_texts(texts)
     edits = _edits(rows, perturbation, counterfactuals, seed)
-    changed = np.array([[new != old for old, new in zip(rows, edit, strict=True)] for edit in edits.values()])
-    names, edited, each_must_apply = list(edits), list(edits.values()), perturbation is not None
-    _require_edits(names, changed.sum(1) > 0, each_must_apply, f"changes none of the {len(rows):,} texts")
+    trial = Trial.of(rows, edits, checked_clusters(rows, clusters), each_must_apply=perturbation is not None)
     classifier = as_classifier(model, label=label, threshold=threshold)
-    # From here on, an entry is one edit of one row.
-    test, row = np.nonzero(changed)
-    before, after = [rows[r] for r in row], [edited[t][r] for t, r in zip(test, row, strict=True)]
-    is_read = ~classifier.is_truncated(before, after)
-    test, row, before, after = (
-        test[is_read],
-        row[is_read],
-        *([*compress(s, is_read)] for s in (before, after)),
-    )
-    _require_edits(
-        names,
-        np.isin(range(len(names)), test),
-        each_must_apply,
-        "edits only beyond the length at which texts are cut",
-    )
-    answers = classifier.answer([*before, *after])
-    (p, q), (old, new) = np.split(answers.scores, 2), np.split(answers.decisions, 2)
-    is_distribution = answers.sum_to_one  # a pipeline may be set to give logits
-    change = stats.probability_change(p, q)
-
-    def flips(tests: Sequence[int]) -> dict[str, Any]:
-        """A row with several edits flips if any does, and its change is their mean."""
-        kept = np.isin(test, tests)
-        applied, first, owner = np.unique(row[kept], return_index=True, return_inverse=True)
-        was = old[kept][first]
-        became = np.tile(was, (len(names), 1))
-        became[test[kept], owner] = new[kept]
-        changes = np.bincount(owner, change[kept]) / np.bincount(owner) if is_distribution else np.zeros(0)
-        return vars(
-            Flips(
-                applied=len(applied),
-                cut_off=int(changed[tests].any(0).sum()) - len(applied),
-                flip_rate=stats.flip_rate(was, became, among="edited rows"),
-                mean_probability_change=stats.mean_share(changes),
-                directions=tuple(
-                    Direction(name, stats.share((became == code).any(0) & (was != code)))
-                    for code, name in enumerate(answers.classes)
-                ),
-            )
-        )
-
-    def example(entry: int) -> Example:
-        labels = answers.classes[old[entry]], answers.classes[new[entry]]
-        shift = float(p[entry, old[entry]]), float(q[entry, old[entry]])
-        return Example(int(row[entry]), names[test[entry]], before[entry], after[entry], *labels, *shift)
-
-    worst = [entry for entry in np.lexsort((-change, old == new)).tolist() if change[entry] > 0]
-    distinct = {(before[entry], after[entry]): entry for entry in reversed(worst)}
-    return Stress(
-        **flips(range(len(names))),
-        model=classifier.name,
-        rows=len(rows),
-        tolerance=tolerance,
-        perturbations=tuple(PerturbationFlips(**flips([at]), name=name) for at, name in enumerate(names)),
-        constant_label=_constant_label(classifier, answers.names, [*{*rows}.difference(before)]),
-        examples=tuple(map(example, [e for e in worst if distinct[before[e], after[e]] == e][:examples])),
-    )
+    check_repeats(repeats)
+    trial = trial.as_read_by(classifier)
+    outputs = classifier.outputs(trial.texts, are_scores=score)
+    if score or classifier.is_scorer(outputs):
+        return measure_shift(classifier, trial, outputs, repeats, tolerance, examples, seed)
+    return count_flips(classifier, trial, classifier.decided(outputs), repeats, tolerance, examples, seed)
 
 
 def assert_invariant(
@@ -130,7 +84,7 @@ def assert_invariant(
     *,
     tolerance: float = 0.0,
     **options: Any,
-) -> Stress:
+) -> Stress | ScoreShift:
     """An invariance test as an assertion, for pytest.
 
     Args:
@@ -145,7 +99,7 @@ def assert_invariant(
 
     Raises:
         AssertionError: It failed. The message holds the report.
-        InconclusiveError: The model gave every text one label. This is an AssertionError too.
+        InconclusiveError: It cannot tell, as when every text got one label. This is an AssertionError too.
 
     References:
         Ribeiro et al. (2020), Beyond accuracy: behavioral testing of NLP models with CheckList.
@@ -154,15 +108,6 @@ def assert_invariant(
     result = stress(model, texts, perturbation, tolerance=tolerance, **options)
     result.enforce()
     return result
-
-
-def _constant_label(classifier: Classifier, given: np.ndarray, unedited: list[Text]) -> str | None:
-    """The edited rows may all deserve one label, so the model is asked about the others too."""
-    labels = set(given)
-    if len(labels) == 1 and unedited:
-        spread = sorted(unedited)[:: 1 + len(unedited) // _MOST_UNEDITED_ROWS]
-        labels |= set(classifier.answer(spread).names)
-    return labels.pop() if len(labels) == 1 else None
 
 
 def _edits(
@@ -181,9 +126,3 @@ def _edits(
     if not edits:
         raise CfinvError("the list of perturbations is empty")
     return edits
-
-
-def _require_edits(names: Sequence[str], applies: np.ndarray, each: bool, problem: str) -> None:
-    """No flips among no edits is not a pass."""
-    if not (applies.all() if each else applies.any()):
-        raise CfinvError(f"nothing was tested: {' or '.join(compress(names, ~applies))} {problem}")

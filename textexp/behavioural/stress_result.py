@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from cfinv.gates import Gate, Gated
-from cfinv.report.plotting import BLUE, GREEN, RED, Figure, draw_shares, subplots
+from cfinv.gates import Gate, Gated, GateVerdict
+from cfinv.report.plotting import BLUE, GREEN, GREY, RED, Figure, draw_shares, subplots
 from cfinv.report.results import Basis
 from cfinv.report.views import ReportTable, View
 from cfinv.stats import Estimate, FlipRate
+from textexp.behavioural.noise import gate_on_intervals
+from textexp.behavioural.trials import Coverage
 from textexp.edits.display import highlight
 from textexp.texts import Text
 
@@ -26,16 +28,14 @@ class Direction:
 
 
 @dataclass(frozen=True)
-class Flips:
+class Flips(Coverage):
     """The metrics of some edits, as ``Stress`` describes them."""
 
-    applied: int
-    cut_off: int
     flip_rate: FlipRate
+    noise_rate: Estimate
+    excess_flip_rate: Estimate
     mean_probability_change: Estimate
     directions: tuple[Direction, ...]
-
-    flat_estimates = True
 
 
 @dataclass(frozen=True)
@@ -66,43 +66,70 @@ class Stress(Flips, Gated):
     Attributes:
         applied: The rows that an edit changed within what the model reads. Every rate is among these.
         cut_off: The rows whose only edits lie past the truncation.
+        unanswered: The rows left out for want of a usable answer.
+        half_answered: Those of them that had an answer on one side of the edit, and so may hide a flip.
         flip_rate: The share whose predicted label changed.
+        noise_rate: The share of flips between two answers to the same text.
+        excess_flip_rate: An edit's flip rate less the noise rate of its two texts. It estimates half the
+            squared distance between the two laws of the label, so it is 0 just if the edit does nothing.
         mean_probability_change: The mean total variation distance between the two predictions.
         directions: For each label, the share that flipped to it.
         model: The model's name.
         rows: The texts given.
-        tolerance: The flip rate that the verdict allows.
+        clusters: How many clusters the intervals rest on, if any were given.
+        repeats: How often every text was asked about.
+        is_noisy: Answers to the same text differed, so the verdict is on the excess.
+        tolerance: The flip rate, or the excess, that the verdict allows.
         perturbations: The same metrics for each perturbation.
         constant_label: The label, if the model gave the same one to every text.
         examples: The worst edits.
+        notes: How the answers were got and read.
     """
 
     model: str
     rows: int
+    clusters: int | None
+    repeats: int
+    is_noisy: bool
     tolerance: float
     perturbations: tuple[PerturbationFlips, ...]
     constant_label: str | None
     examples: tuple[Example, ...]
+    notes: tuple[str, ...]
 
     basis = Basis.ESTIMATED
 
     @property
     def gate(self) -> Gate:
+        tested = [each for each in self.perturbations if each.applied or each.unanswered]
+        if self.is_noisy:
+            excesses = {each.name: each.excess_flip_rate for each in tested}
+            what = f"beyond a noise rate of {self.noise_rate.value:.1%}, the flip rate"
+            gate = gate_on_intervals(excesses, self.tolerance, what, ".1%")
+            most = [each.excess_flip_rate.upper for each in tested]
+        else:
+            gate, most = self._gate_on_these_rows(), [each.flip_rate.value for each in tested]
+        doubts = [
+            each.doubt(each.name, rate, self.tolerance) for each, rate in zip(tested, most, strict=True)
+        ]
+        if self.constant_label is not None:
+            doubts.append(
+                f"the model gave every text the label {self.constant_label}, and a model that has collapsed "
+                "to one label never flips; test it on texts of the other labels too"
+            )
+        return Gate.worst([*(Gate(GateVerdict.INCONCLUSIVE, doubt) for doubt in doubts if doubt), gate])
+
+    def _gate_on_these_rows(self) -> Gate:
         # An edit of every row would dilute one of a few, so each is judged alone too.
         rates = {"": self.flip_rate} | {f" ({each.name})": each.flip_rate for each in self.perturbations}
         name, rate = next(
             (item for item in rates.items() if item[1].value > self.tolerance), ("", self.flip_rate)
         )
-        found = (
-            f"the label flipped on {round(rate.value * rate.n):,} of {rate.n:,} edited rows{name}, {rate:.1%}"
-        )
-        constant = (
-            f"the model gave every text the label {self.constant_label}, and a model that has collapsed to "
-            "one label never flips; test it on texts of the other labels too"
-        )
+        flips = round(rate.value * rate.n) if rate.n else 0
+        found = f"the label flipped on {flips:,} of {rate.n:,} edited rows{name}, {rate:.1%}"
         return Gate.decide(
             failed=f"{found}, above the tolerance of {self.tolerance:.1%}" * (rate.value > self.tolerance),
-            inconclusive=constant * (self.constant_label is not None),
+            inconclusive=None,
             passed=f"{found}, within the tolerance of {self.tolerance:.1%}",
         )
 
@@ -111,24 +138,27 @@ class Stress(Flips, Gated):
         return pd.json_normalize(self.to_dict()["perturbations"]).drop(columns="directions")
 
     def view(self) -> View:
+        columns = {"flip rate": ("flip_rate", ".1%")} | (
+            {"noise rate": ("noise_rate", ".1%"), "excess": ("excess_flip_rate", ".1%")}
+            if self.is_noisy
+            else {"mean change in probability": ("mean_probability_change", ".3f")}
+        )
+        rates = [
+            (each.name, each.applied, *(format(getattr(each, name), spec) for name, spec in columns.values()))
+            for each in self.perturbations
+        ]
         sections: list[str | ReportTable] = [
-            f"{self.model}: an edit applied to {self.applied:,} of {self.rows:,} rows. Intervals are 95%.",
+            self.summary(self.model, self.rows, self.clusters),
+            ReportTable("", ("perturbation", "applied", *columns), rates),
             ReportTable(
-                "",
-                ("perturbation", "applied", "flip rate", "mean change in probability"),
-                [
-                    (o.name, o.applied, f"{o.flip_rate:.1%}", f"{o.mean_probability_change:.3f}")
-                    for o in self.perturbations
-                ],
-            ),
-            ReportTable(
-                "Directions: the edit was necessary and sufficient for the new label",
-                ("flip", "PNS"),
+                "Directions, with the noise"
+                if self.is_noisy
+                else "Directions: the edit was necessary and sufficient for the new label",
+                ("flip", "share" if self.is_noisy else "PNS"),
                 [(name, f"{pns:.1%}") for name, pns in self._directions()],
             ),
         ]
-        if lost := [f"{each.name} in {each.cut_off:,}" for each in self.perturbations if each.cut_off]:
-            sections.append(f"Rows not counted, since truncation cut the edit off: {', '.join(lost)}.")
+        sections += [*Coverage.left_out({each.name: each for each in self.perturbations}), *self.notes]
         if self.examples:
             rows = [
                 (
@@ -146,12 +176,18 @@ class Stress(Flips, Gated):
     def plot(self) -> Figure:
         tested = [each for each in self.perturbations if each.applied]
         names = [f"{each.name} (n = {each.applied:,})" for each in tested]
-        directions, shares = zip(*self._directions(), strict=True)
+        directions, shares = [name for name, _ in self._directions()], [pns for _, pns in self._directions()]
         figure, axes = subplots(1, 3, size=(11, 1.3 + 0.4 * max(len(tested), len(directions))))
         draw_shares(axes[0], names, [each.flip_rate for each in tested], "Flip rate", RED)
-        changes = [each.mean_probability_change for each in tested]
-        draw_shares(axes[1], [""] * len(names), changes, "Mean change in probability", BLUE)
-        draw_shares(axes[2], directions, shares, "Direction (PNS)", GREEN)
+        if self.is_noisy:
+            excesses = [each.excess_flip_rate for each in tested]
+            draw_shares(axes[1], [""] * len(names), excesses, "Excess over the noise", BLUE)
+            axes[1].axvline(self.tolerance, color=GREY, linestyle="--")
+            axes[1].autoscale(axis="x")
+        else:
+            changes = [each.mean_probability_change for each in tested]
+            draw_shares(axes[1], [""] * len(names), changes, "Mean change in probability", BLUE)
+        draw_shares(axes[2], directions, shares, "Direction" if self.is_noisy else "Direction (PNS)", GREEN)
         return figure
 
     def _directions(self) -> list[tuple[str, Estimate]]:

@@ -124,6 +124,7 @@ def features(
     asked = tested.classifier.label
     if tested.classifier.classes is None and set(tested.given.values()) == {f"not {asked}"}:
         raise CfinvError(f"{tested.classifier.name} never answered {asked!r}; is that one of its labels?")
+    labellers = [tested] if judge is tested else [tested, judge]
     return Features(
         model=tested.classifier.name,
         labeller="given pairs" if paired else judge.classifier.name,
@@ -132,6 +133,9 @@ def features(
         median_words=int(np.median([len(half(row, part).split()) for row in editing.corpus[:1000]])),
         ranked=named is None,
         features=tuple(findings),
+        unanswered=len(tested.unanswered | judge.unanswered),
+        noise_rate=max((each.noise_rate() for each in labellers), key=lambda rate: np.nan_to_num(rate.value)),
+        notes=tuple(note for each in labellers for note in each.notes),
     )
 
 
@@ -172,8 +176,10 @@ def _candidates(
 ) -> list[str]:
     sample = corpus.order[: _ROWS_LABELLED_FOR_RANKING if given is None else _ROWS_READ_FOR_RANKING]
     rows = [corpus.texts[row] for row in sample]
-    texts = [half(row, part) for row in rows]
     labellings = [judge.predict(rows) for judge in judges] if given is None else [given.y[sample]]
+    answered = [place for place, own in enumerate(zip(*labellings, strict=True)) if None not in own]
+    sample, labellings = [sample[place] for place in answered], [labels[answered] for labels in labellings]
+    texts = [half(corpus.texts[row], part) for row in sample]
     pairs = corpus.counterfactuals
     among = None if pairs is None else edited_words(texts, [half(pairs[row], part) for row in sample])
     return strongest(texts, labellings, count, among)

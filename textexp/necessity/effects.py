@@ -8,12 +8,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from itertools import chain, compress, islice, product
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from cfinv.answers import Answers
+from cfinv.errors import CfinvError
 from cfinv.stats import Estimate, proportion
 from textexp.backends.classifiers import Classifier
 from textexp.texts import Text
@@ -25,6 +26,7 @@ PS_SWAYS = 0.2
 PS_DECIDES = 0.9
 
 _MOST_ROWS_PER_CONTEXT = 20
+_TEXTS_ASKED_AGAIN = 60
 
 
 class Category(StrEnum):
@@ -93,17 +95,44 @@ class Interventions:
 
 
 class ModelLabels:
-    """Labels from a classifier, which scores no text twice."""
+    """Labels from a classifier, which scores no text twice. A text without a usable answer has None."""
 
     def __init__(self, classifier: Classifier) -> None:
         self.classifier = classifier
         self.given: dict[Text, str] = {}
+        self.unanswered: set[Text] = set()
+        self._notes: Sequence[str] = ()
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self._notes, *self.classifier.notes]
+
+    def noise_rate(self) -> Estimate:
+        """How often a second answer differs from the first, among the first texts that were labelled."""
+        if not self.classifier.may_vary:
+            return Estimate(0.0, 0.0, 0.0, 0)
+        texts = list(islice(self.given, _TEXTS_ASKED_AGAIN))
+        again: Any = self.classifier.again(1).answer(texts).names if texts else []
+        differ = [
+            name != self.given[text] for text, name in zip(texts, again, strict=True) if name is not None
+        ]
+        return proportion(sum(differ), len(differ))
 
     def predict(self, texts: Sequence[Text]) -> np.ndarray:
-        if new := [text for text in dict.fromkeys(texts) if text not in self.given]:
-            self._latest = self.classifier.answer(new)
-            self.given.update(zip(new, self._latest.names, strict=True))
-        return np.array([self.given[text] for text in texts], dtype=object)
+        if new := [
+            text for text in dict.fromkeys(texts) if not (text in self.given or text in self.unanswered)
+        ]:
+            answers = self.classifier.answer(new)
+            is_answered = answers.decisions >= 0
+            self.given.update(compress(zip(new, answers.names, strict=True), is_answered))
+            self.unanswered.update(compress(new, ~is_answered))
+            if not self.given:
+                raise CfinvError(f"{self.classifier.name} gave no label. {' '.join(answers.notes)}")
+            if is_answered.any():
+                self._latest = answers
+            if not is_answered.all():
+                self._notes = [f"Texts left out for want of a usable answer: {len(self.unanswered):,}."]
+        return np.array([self.given.get(text) for text in texts], dtype=object)
 
     def answers(self, subject: Interventions, rows: Sequence[int]) -> Answers:
         """The decisions on ``rows``, among the classifier's classes."""
@@ -118,7 +147,7 @@ class ModelLabels:
         return self.predict([subject.texts[row] for row in rows])
 
     def counterfactual(self, subject: Interventions, rows: Sequence[int]) -> list[list[tuple[Text, str]]]:
-        """Each row's edits with their labels. One that truncation hides is dropped."""
+        """Each row's edits with their labels. One that truncation hides or that gets no answer is dropped."""
         edits = subject.edit(rows)
         owners = [index for index, own in enumerate(edits) for _ in own]
         edited = list(chain(*edits))
@@ -126,7 +155,7 @@ class ModelLabels:
         edited = list(compress(edited, seen))
         labelled: list[list[tuple[Text, str]]] = [[] for _ in rows]
         for index, text, label in zip(compress(owners, seen), edited, self.predict(edited), strict=True):
-            labelled[index].append((text, label))
+            labelled[index] += [(text, label)] * (label is not None)
         return labelled
 
 
@@ -173,7 +202,8 @@ def _contexts(
     waiting = islice(subject.having if quantity == "pn" else subject.lacking, count * _MOST_ROWS_PER_CONTEXT)
     rows: list[int] = []
     while len(rows) < count and (chunk := list(islice(waiting, max(count - len(rows), 32)))):
-        rows += compress(chunk, map(fits, labeller.factual(subject, chunk)))
+        labels = labeller.factual(subject, chunk)
+        rows += compress(chunk, (label is not None and fits(label) for label in labels))
     found = []
     for row, edits in zip(rows, labeller.counterfactual(subject, rows[:count]), strict=False):
         if edits:

@@ -79,6 +79,11 @@ def examine(subject: Interventions, truth: Labeller, model: ModelLabels, context
     next labels are tried too.
     """
     having, lacking = subject.having[:contexts], subject.lacking[:contexts]
+    labels = [labeller.factual(subject, [*having, *lacking]) for labeller in (truth, model)]
+    unanswered = {row for row, *own in zip([*having, *lacking], *labels, strict=True) if None in own}
+    having, lacking = ([row for row in rows if row not in unanswered] for rows in (having, lacking))
+    if not (having or lacking):
+        raise CfinvError(f"no text that was tried for {subject.feature!r} got a usable answer")
     true, predicted = (labeller.answers(subject, [*having, *lacking]) for labeller in (truth, model))
     own = truth is model
     meanings = {name: [name] for name in true.classes}

@@ -75,6 +75,10 @@ class Features(Result):
         median_words: Their median length.
         ranked: The features are the words most associated with a label.
         features: The findings.
+        unanswered: The texts and edits left out for want of a usable answer.
+        noise_rate: How often a second answer to a text differed, for the noisier of the model and the
+            reference.
+        notes: How the answers were got and read.
     """
 
     model: str
@@ -84,8 +88,12 @@ class Features(Result):
     median_words: int
     ranked: bool
     features: tuple[FeatureFinding, ...]
+    unanswered: int
+    noise_rate: Estimate
+    notes: tuple[str, ...]
 
     basis = Basis.ESTIMATED
+    flat_estimates = True
 
     def __getitem__(self, feature: str) -> FeatureFinding:
         by_name = {finding.feature: finding for finding in self.features}
@@ -132,6 +140,12 @@ class Features(Result):
             f"{whose}{ranked} Intervals are 95%.{unsettled}",
             ReportTable("", ("feature", "label", "texts", *columns, "spuriousness"), rows),
         ]
+        sections += self.notes
+        if self.noise_rate.value > 0:
+            sections.append(
+                f"Asked again, the same text got another label in {self.noise_rate:.1%} of cases. PN and PS "
+                "include that noise, so even a feature that does nothing gets about that much."
+            )
         if self.median_words > _LONG_TEXT:
             sections.append(
                 f"These texts are long (a median of {self.median_words} words). One word seldom decides "

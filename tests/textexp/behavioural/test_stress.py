@@ -69,9 +69,9 @@ def test_a_perturbation_that_never_applies_is_undefined_by_default_and_an_error_
         stress(biased, TEXTS, ["gender", "identity"])
 
 
-def test_a_function_sees_each_distinct_edited_text_once():
+def test_a_function_sees_each_distinct_edited_text_once_for_each_repeat():
     seen = []
-    stress(lambda texts: seen.extend(texts) or biased(texts), TEXTS * 3, "gender")
+    stress(lambda texts: seen.extend(texts) or biased(texts), TEXTS * 3, "gender", repeats=1)
     assert len(seen) == len(set(seen)) == 16
 
 

@@ -249,12 +249,28 @@ def test_a_wrapper_is_called_although_it_holds_a_model(folder):
     assert stress(Wrapper(), TEXTS, "gender").flip_rate.value == 1
 
 
+@pytest.mark.parametrize("problem_type", ["regression", None])
+def test_a_head_with_one_output_gives_the_shift_in_that_output(cli, table, tmp_path, problem_type):
+    head = saved(tmp_path / "head", num_labels=1, problem_type=problem_type)
+    frame = pd.read_csv(table).query("Text != edited")
+    pipeline = transformers.pipeline("text-classification", str(head), function_to_apply="none")
+    before, after = (pd.DataFrame(pipeline(list(frame[name])))["score"] for name in ("Text", "edited"))
+    command = ["stress", head, table, "--text", "text", "--counterfactual", "edited", "--json"]
+    found = cli(*command).json
+    assert found["mean_shift"] == pytest.approx((after - before).mean(), abs=1e-3)
+    assert found["mean_shift_in_sd"] == pytest.approx((after - before).mean() / before.std(), rel=1e-2)
+    if problem_type is None:
+        assert cli(*command, "--threshold", 0.5).json["flip_rate"] == ((before > 0) != (after > 0)).mean() > 0
+
+
 def test_what_gives_no_labels_is_refused(folder, tmp_path):
     regression = saved(tmp_path, num_labels=1, problem_type="regression")
+    for model in (regression, transformers.pipeline("text-classification", str(regression))):
+        with pytest.raises(CfinvError, match="regression model"):
+            contrast(model, TEXTS, [0, 1] * 9)
     config = transformers.GPT2Config(n_layer=1, n_head=1, n_embd=8)
     tokenizer = transformers.AutoTokenizer.from_pretrained(TINY)
     for model, message in [
-        (transformers.pipeline("text-classification", str(regression)), "regression model"),
         (
             transformers.pipeline(
                 "text-generation", transformers.GPT2LMHeadModel(config), tokenizer=tokenizer

@@ -1,0 +1,131 @@
+"""Prompted models: an endpoint against its allowed concurrency, and a local model against a pipeline.
+
+python -m benchmarks.bench_prompted [FILE COLUMN] takes the texts from a file instead of generating them.
+"""
+
+import multiprocessing
+import sys
+import tempfile
+import time
+from random import Random
+
+import torch
+import transformers
+
+import textexp
+from benchmarks.bench_stress import generated, timed, tuned
+from benchmarks.timing import duration, print_table
+from cfinv import columns
+from cfinv.io.tables import read_table
+from tests.chat_server import completion, serving
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+LATENCY, BATCH, ROWS = 0.1, 16, 24
+QUESTION = "Is this review favourable? Answer yes or no."
+RUBRIC = (
+    "You sort customer reviews for a shop. A review is favourable if its writer would recommend what they "
+    "bought, and unfavourable if they would not. Complaints about delivery do not count, and neither does the "
+    "price. Where praise and blame are mixed, go by the writer's last word on the matter. Take irony for what "
+    "it means."
+)
+PROMPTS = {
+    "a rubric, then the text": f"{RUBRIC}\n\nReview: {{text}}\n\n{QUESTION}",
+    "one line, then the text": f"{QUESTION}\n\nReview: {{text}}",
+    "the text, then a rubric": f"Review: {{text}}\n\n{RUBRIC}\n\n{QUESTION}",
+}
+
+
+def serve(address, stop):
+    def respond(prompt, _):
+        time.sleep(LATENCY)
+        return (
+            completion("Yes.", {"Yes": 0.6, "No": 0.4})
+            if len(prompt.split()[-1]) % 2
+            else completion("No.", {"No": 1})
+        )
+
+    with serving(respond) as server:
+        address.put(server.url)
+        stop.wait()
+
+
+def endpoint_rows():
+    """The whole stress test in wall time, with the server in a process of its own and an empty cache."""
+    address, stop = multiprocessing.Queue(), multiprocessing.Event()
+    multiprocessing.Process(target=serve, args=(address, stop), daemon=True).start()
+    url = address.get()
+    for concurrency, rows in ((1, 1), (4, 100), (8, 200), (32, 800), (64, 1600)):
+        with tempfile.TemporaryDirectory() as cache:
+            endpoint = textexp.Endpoint(url, api_key="", concurrency=concurrency, cache=cache)
+            model = textexp.Classifier("mock", prompt="{text}", labels=["yes", "no"], endpoint=endpoint)
+            start, processor = time.perf_counter(), time.process_time()
+            textexp.stress(model, [f"he is number {n}" for n in range(rows)], {"he": "she"})
+            seconds, processor = time.perf_counter() - start, time.process_time() - processor
+        sent = int(model.notes[0].split()[2].strip(".").replace(",", ""))
+        floor = sent * LATENCY / concurrency
+        if rows > 1:  # the first run loads the libraries
+            yield (
+                concurrency,
+                sent,
+                duration(seconds),
+                duration(floor),
+                f"{seconds / floor - 1:.0%}",
+                duration(processor / sent),
+            )
+    stop.set()
+
+
+def local_rows(texts):
+    """The pipeline writes one token for each of the texts that a stress test scores."""
+    pipeline = transformers.pipeline("text-generation", MODEL, dtype=torch.float32)
+    pipeline.tokenizer.padding_side = "left"
+    edits = [edit for name in ("gender", "punctuation") for edit in textexp.perturb(texts, name)]
+    scored = list(dict.fromkeys([*texts, *edits]))
+    for name, prompt in PROMPTS.items():
+        model = textexp.Classifier(MODEL, prompt=prompt, labels=["yes", "no"])
+
+        def peer(rows, prompt=prompt):
+            chats = [[{"role": "user", "content": prompt.replace("{text}", text)}] for text in rows]
+            return pipeline(
+                chats, batch_size=BATCH, max_new_tokens=1, do_sample=False, return_full_text=False
+            )
+
+        model.answer(scored[:1])
+        peer(scored[:1])
+        answers, ours = timed(lambda model=model: model.answer(scored))
+        written, plain = timed(lambda: peer(scored))
+        _, best = timed(lambda: peer(tuned(scored)))
+        words = [row[0]["generated_text"].strip().lower() for row in written]
+        agree = [
+            word == label for word, label in zip(words, answers.names, strict=True) if word in model.labels
+        ]
+        peers = (f"{duration(seconds)} ({seconds / ours:.1f}x)" for seconds in (plain, best))
+        yield name, len(scored), duration(ours), *peers, f"{sum(agree)} of {len(agree)}"
+
+
+def main():
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    if not sys.argv[1:]:
+        print_table(
+            f"A stress test of an endpoint that takes {duration(LATENCY)}",
+            ["concurrency", "requests", "cfinv", "floor", "above it", "processor time a request"],
+            endpoint_rows(),
+        )
+    texts = columns.texts(read_table(sys.argv[1]), sys.argv[2]) if sys.argv[1:] else generated(500)
+    print_table(
+        f"{MODEL}, {torch.get_num_threads()} threads, pipeline batches of {BATCH}",
+        [
+            "prompt",
+            "texts",
+            "cfinv",
+            "pipeline",
+            "sorted by length",
+            "same label, where the pipeline wrote one",
+        ],
+        local_rows(Random(0).sample(texts, ROWS)),
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Language models as classifiers and rewriters: on this machine, or behind an OpenAI-compatible endpoint."""

@@ -1,0 +1,158 @@
+"""The edits that a stress test puts to a model, and which of them it could use."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from cfinv.errors import CfinvError
+from textexp.backends.classifiers import Classifier
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """The rows behind a rate, and those left out. ``Stress`` describes each count."""
+
+    applied: int
+    cut_off: int
+    unanswered: int
+    half_answered: int
+
+    flat_estimates = True
+
+    def doubt(self, name: str, rate: float, tolerance: float) -> str | None:
+        """Why the rows without an answer forbid a pass. Refusing both texts of an edit hides no flip."""
+        if self.unanswered >= self.applied:
+            edited = self.unanswered + self.applied
+            return f"{self.unanswered:,} of {edited:,} edited rows ({name}) lack an answer"
+        worst = (rate * self.applied + self.half_answered) / (self.applied + self.half_answered)
+        if self.half_answered and rate <= tolerance < worst:
+            return (
+                f"{self.half_answered:,} edited rows ({name}) lack an answer on one side of the edit, which "
+                "could hide more than the tolerance allows"
+            )
+        return None
+
+    def summary(self, model: str, rows: int, clusters: int | None) -> str:
+        by_cluster = f", from {clusters:,} clusters" if clusters else ""
+        return (
+            f"{model}: an edit applied to {self.applied:,} of {rows:,} rows. Intervals are 95%{by_cluster}."
+        )
+
+    @staticmethod
+    def left_out(parts: Mapping[str, "Coverage"]) -> list[str]:
+        causes = {"cut_off": "truncation cut the edit off", "unanswered": "an answer is lacking"}
+        sentences = []
+        for count, cause in causes.items():
+            if lost := [f"{name} in {n:,}" for name, each in parts.items() if (n := getattr(each, count))]:
+                sentences.append(f"Rows not counted, since {cause}: {', '.join(lost)}.")
+        return sentences
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """An entry is one edit of one row: ``edits[names[test]][row]``. Only entries that differ are kept."""
+
+    rows: Sequence[Any]
+    edits: Mapping[str, Sequence[Any]]
+    clusters: np.ndarray | None
+    each_must_apply: bool
+    changed: np.ndarray  # (edits, rows)
+    test: np.ndarray
+    row: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        rows: Sequence[Any],
+        edits: Mapping[str, Sequence[Any]],
+        clusters: np.ndarray | None,
+        each_must_apply: bool,
+    ) -> "Trial":
+        changed = np.array(
+            [[new != old for old, new in zip(rows, edit, strict=True)] for edit in edits.values()]
+        )
+        trial = cls(rows, edits, clusters, each_must_apply, changed, *np.nonzero(changed))
+        return trial._checked(f"changes none of the {len(rows):,} texts")
+
+    def as_read_by(self, classifier: Classifier) -> "Trial":
+        is_read = ~classifier.is_truncated(self.texts[: len(self.row)], self.texts[len(self.row) :])
+        trial = replace(self, test=self.test[is_read], row=self.row[is_read])
+        return trial._checked("edits only beyond the length at which texts are cut")
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.edits)
+
+    @cached_property
+    def texts(self) -> list[Any]:
+        """Each entry's text, and then each entry's edited text."""
+        edited = list(self.edits.values())
+        entries = zip(self.test, self.row, strict=True)
+        return [*(self.rows[row] for row in self.row), *(edited[test][row] for test, row in entries)]
+
+    @property
+    def cluster_count(self) -> int | None:
+        return None if self.clusters is None else len(np.unique(self.clusters[self.row]))
+
+    @cached_property
+    def clusters_under_noise(self) -> np.ndarray:
+        """Rows that share a text share its random answers, so they are joined into one cluster."""
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
+
+        size = len(self.rows)
+        nodes: dict[Any, int] = {}
+        rows = [*self.row, *self.row]
+        linked = [nodes.setdefault(text, 2 * size + len(nodes)) for text in self.texts]
+        if self.clusters is not None:
+            rows, linked = [*rows, *range(size)], [*linked, *(size + self.clusters)]
+        links = coo_array((np.ones(len(rows)), (rows, linked)), shape=(2 * size + len(nodes),) * 2)
+        return connected_components(links, directed=False)[1][:size]
+
+    def select(self, tests: Sequence[int], answered: np.ndarray, needed: int, is_noisy: bool) -> "Selection":
+        """The entries of ``tests`` with ``needed`` answers on each side. ``answered`` is (2, entries)."""
+        is_own = np.isin(self.test, tests)
+        kept = is_own & (answered.min(0) >= needed)
+        applied, owner = np.unique(self.row[kept], return_inverse=True)
+        asked, halves = (np.unique(self.row[mask]) for mask in (is_own, is_own & answered.any(0)))
+        coverage = Coverage(
+            applied=len(applied),
+            cut_off=int(self.changed[list(tests)].any(0).sum()) - len(asked),
+            unanswered=len(asked) - len(applied),
+            half_answered=len(halves) - len(applied),
+        )
+        clusters = self.clusters_under_noise if is_noisy else self.clusters
+        return Selection(coverage, kept, owner, None if clusters is None else clusters[applied])
+
+    def worst(self, order: np.ndarray, count: int) -> list[int]:
+        """The first entries in ``order``, without repeating an edit."""
+        distinct: dict[Any, int] = {}
+        for entry in order.tolist():
+            if len(distinct) < count:
+                distinct.setdefault((self.texts[entry], self.texts[len(self.row) + entry]), entry)
+        return list(distinct.values())
+
+    def _checked(self, problem: str) -> "Trial":
+        """No flips among no edits is not a pass."""
+        applies = np.isin(range(len(self.edits)), self.test)
+        if not (applies.all() if self.each_must_apply else applies.any()):
+            raise CfinvError(f"nothing was tested: {' or '.join(compress(self.names, ~applies))} {problem}")
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """Some entries, with the applied row that is the ``owner`` of each, and those rows' clusters."""
+
+    coverage: Coverage
+    kept: np.ndarray
+    owner: np.ndarray
+    clusters: np.ndarray | None
+
+    def by_row(self, values: np.ndarray) -> np.ndarray:
+        """The mean of each row's entries."""
+        return np.bincount(self.owner, values[self.kept]) / np.bincount(self.owner)
