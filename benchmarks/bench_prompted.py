@@ -24,9 +24,9 @@ LATENCY, BATCH, ROWS = 0.1, 16, 24
 QUESTION = "Is this review favourable? Answer yes or no."
 RUBRIC = (
     "You sort customer reviews for a shop. A review is favourable if its writer would recommend what they "
-    "bought, and unfavourable if they would not. Complaints about delivery do not count, and neither does the "
-    "price. Where praise and blame are mixed, go by the writer's last word on the matter. Take irony for what "
-    "it means."
+    "bought, and unfavourable if they would not. Complaints about delivery do not count, and neither does "
+    "the price. Where praise and blame are mixed, go by the writer's last word on the matter. Take irony "
+    "for what it means."
 )
 PROMPTS = {
     "a rubric, then the text": f"{RUBRIC}\n\nReview: {{text}}\n\n{QUESTION}",

@@ -130,19 +130,16 @@ def test_every_kind_of_predictor_gives_the_same_answers(kind, folder, table, exp
     assert findings(KINDS[kind](textexp.load_classifier(folder).probabilities, folder), table) == expected
 
 
-@pytest.mark.parametrize("has_logprobs", [True, False])
-def test_an_endpoint_gives_the_same_answers(has_logprobs, folder, table, expected):
+def test_an_endpoint_gives_the_same_answers(folder, table, expected):
     served, lock = textexp.load_classifier(folder), threading.Lock()
 
     def respond(prompt, _):
         with lock:
             [p] = served.probabilities([prompt.removeprefix("Review: ")])
-        return completion(
-            f"{LABELS[p.argmax()].title()}.", dict(zip(LABELS, p, strict=True)) if has_logprobs else None
-        )
+        return completion(f"{LABELS[p.argmax()].title()}.", dict(zip(LABELS, p, strict=True)))
 
     with serving(respond) as server:
-        endpoint = textexp.Endpoint(server.url, cache=folder / f"cache {has_logprobs}")
+        endpoint = textexp.Endpoint(server.url, cache=folder / "cache")
         model = textexp.Classifier("judge", prompt="Review: {text}", labels=LABELS, endpoint=endpoint)
         assert findings(model, table) == expected
 

@@ -186,7 +186,7 @@ class Classifier(Predictor):
         return self._config is not None and self._config.problem_type == "regression"
 
     def is_scorer(self, outputs: Answers) -> bool:
-        """A regression head is one, as is a reward model: a head with one output that names no label."""
+        # A reward model is a head with one output that names no label.
         is_plain = (self.labels, self.label, self.threshold) == (None, None, None)
         is_reward = self._gives_logit and self._config.problem_type is None and not outputs.is_named
         return self._is_regression or (is_reward and is_plain) or super().is_scorer(outputs)

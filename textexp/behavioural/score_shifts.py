@@ -154,7 +154,7 @@ class ScoreShift(Shifts, Gated):
         return View(str(self.gate), sections)
 
     def plot(self) -> Figure:
-        tested = [each for each in self.perturbations if each.applied]
+        tested = [each for each in self.perturbations if each.applied or each.unanswered]
         names = [f"{each.name} (n = {each.applied:,})" for each in tested]
         figure, axes = subplots(1, 2, size=(9, 1.5 + 0.4 * len(tested)))
         draw_intervals(axes[0], names, [each.mean_shift for each in tested], colour=BLUE)

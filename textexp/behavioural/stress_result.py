@@ -174,7 +174,7 @@ class Stress(Flips, Gated):
         return View(str(self.gate), sections)
 
     def plot(self) -> Figure:
-        tested = [each for each in self.perturbations if each.applied]
+        tested = [each for each in self.perturbations if each.applied or each.unanswered]
         names = [f"{each.name} (n = {each.applied:,})" for each in tested]
         directions, shares = [name for name, _ in self._directions()], [pns for _, pns in self._directions()]
         figure, axes = subplots(1, 3, size=(11, 1.3 + 0.4 * max(len(tested), len(directions))))

@@ -75,6 +75,9 @@ def fill_templates(templates: Iterable[str], fills: Fills) -> pd.DataFrame:
 
     Returns:
         A row for each text: its ``template``, counted from 0, its ``text``, and the term from each list.
+
+    References:
+        Dixon et al. (2018), Measuring and mitigating unintended bias in text classification.
     """
     lists = term_lists(fills)
     if taken := {each.name for each in lists} & {"template", "text"}:
