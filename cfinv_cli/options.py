@@ -25,7 +25,14 @@ Categorical = Annotated[
     list[str] | None,
     flag("Its doubtful values are levels, as Aa beside aa. Repeatable.", "COL", "Doubtful values"),
 ]
-Model = Annotated[str, typer.Argument(help="A model file (TOML or JSON), or the name of a built-in model.")]
+Model = Annotated[str, typer.Argument(help="A model file (TOML, JSON or BIF), or a built-in model's name.")]
+Coupling = Annotated[
+    Literal["monotone", "independent"] | None,
+    flag("How the rows of a conditional probability table share their noise. Counterfactuals need it."),
+]
+Given = Annotated[
+    list[str] | None, flag("Speak only of units where this holds, as in 'Age == 1'. Repeatable.", "EVENT")
+]
 Seed = Annotated[int, typer.Option("--seed", min=0, help="The same seed gives the same result.")]
 StructureOption = Annotated[
     Structure,
@@ -61,6 +68,25 @@ def keywords(parameters: dict[str, Any], **lists: Callable[[str], Any]) -> dict[
     for name in _TABLES.keys() & arguments.keys():
         arguments[_TABLES[name]] = cfinv.TableFile(arguments.pop(name), missing, categorical)
     return arguments
+
+
+def coupled(model: Any, coupling: str | None) -> Any:
+    """A command's model, under its --coupling if that is given."""
+    if coupling is None:
+        return model
+    from scm.core.graph_syntax import is_graph_source
+    from scm.examples.catalogue import file_or_example
+
+    if model is None or is_graph_source(model):
+        raise CfinvError("--coupling needs a model with conditional probability tables")
+    return file_or_example(model).with_coupling(coupling)
+
+
+def all_of(events: list[str] | None) -> str | None:
+    """The event that each of several holds."""
+    if not events:
+        return None
+    return events[0] if len(events) == 1 else " and ".join(f"({event})" for event in events)
 
 
 def pair(name: str, text: str, form: str) -> tuple[str, str]:

@@ -1,3 +1,4 @@
+from .core.conditional_tables import ConditionalTable as ConditionalTable
 from .core.equations import Array as Array
 from .core.equations import Invertible as Invertible
 from .core.equations import Table as Table
@@ -17,6 +18,8 @@ from .model import loads as loads
 from .montecarlo.sampling import Sample as Sample
 from .queries.abduction import Counterfactual as Counterfactual
 from .queries.abduction import counterfactual as counterfactual
+from .queries.answers import QueryAnswer as QueryAnswer
+from .queries.answers import ask as ask
 from .queries.learning import Posterior as Posterior
 from .queries.learning import PosteriorCausation as PosteriorCausation
 from .queries.learning import learn as learn

@@ -3,14 +3,16 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from cfinv.errors import located
 from cfinv.report.plotting import Figure
-from scm.core.model import CausalModel
+from scm.core.effects import named_effect
+from scm.core.networks import CoupledModel
 from scm.core.values import Value, Variable
 from scm.exact.queries import Event, Query, distribution, expectation
-from scm.io.model_files import is_json, parse_sections, read_model_file, save
+from scm.io.bif import is_bif, parse_bif
+from scm.io.model_files import file_format, is_json, parse_sections, read_model_file, save
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
     from scm.montecarlo.sampling import Sample
 
 
-class SCM(CausalModel):
+class SCM(CoupledModel):
     """A structural causal model: independent noise and deterministic equations.
 
     A counterfactual is the same noise under another intervention. Calling the model runs it as a Pyro
@@ -28,9 +30,13 @@ class SCM(CausalModel):
     Args:
         noise: For each name, a list of probabilities (entry k is that of the value k), a mapping from
             values to probabilities, or a Pyro distribution.
-        equations: For each name, an expression, a ``Table``, or a function whose parameters name its
-            parents. A function gets plain values if all its parents are finite, and tensors otherwise.
+        equations: For each name, an expression, a ``Table``, a ``ConditionalTable``, or a function whose
+            parameters name its parents. A function gets plain values if all its parents are finite, and
+            tensors otherwise.
         roles: A ``Roles``, or a mapping with its keys.
+        coupling: How the rows of each conditional table share their noise: "monotone" (one quantile, in the
+            order of the values) or "independent" (a draw for each row). Without it, a question whose answer
+            could depend on it is refused.
 
     References:
         Pearl (2009), Causality, second edition, chapter 7.
@@ -69,13 +75,18 @@ class SCM(CausalModel):
         """The exact mean of an expression over any number of worlds, such as an average treatment effect.
 
         Args:
-            expression: An expression whose values are numbers, such as ``"Y(X=1) - Y(X=0)"``, or a variable.
+            expression: An expression whose values are numbers, such as ``"Y(X=1) - Y(X=0)"`` or
+                ``"Y(T=1, M=M(T=0))"``; a variable; or an effect by name: ``"ate(T, Y)"``, ``"att(T, Y)"``,
+                ``"nde(T, Y, through=M)"`` or ``"nie(T, Y, through=M)"``, each with ``treated=`` and
+                ``control=`` unless these are 1 and 0, or yes and no.
             given: The evidence, as in ``probability``.
             selected: Whether to speak of the units that selection keeps, or of all units.
 
         Returns:
             E[expression | given]: a Fraction, a float or a sympy expression, as the probabilities are.
         """
+        if isinstance(expression, str) and (effect := named_effect(self, expression)):
+            return expectation(self, effect.term, effect.evidence(given), selected)
         return expectation(self, expression, given, selected)
 
     def distribution(
@@ -107,7 +118,8 @@ class SCM(CausalModel):
         Args:
             n: How many units.
             worlds: The interventions of each counterfactual world.
-            variables: What the sample holds; by default, every variable and the noise.
+            variables: What the sample holds; by default, every variable and the noise, except the noise
+                behind conditional tables.
             seed: The same seed gives the same units.
             selected: Whether to speak of the units that selection keeps, or of all units.
 
@@ -116,20 +128,25 @@ class SCM(CausalModel):
         """
         from scm.montecarlo.sampling import sample
 
-        return sample(self, n, worlds, list(self.order) if variables is None else variables, seed, selected)
+        names = list((self.network or self).order) if variables is None else variables
+        return sample(self if worlds else self._for_one_world(), n, worlds, names, seed, selected)
+
+    def _for_one_world(self) -> Self:
+        """Every coupling gives the same law in a single world."""
+        return self.with_coupling("monotone") if self.network and not self.coupling else self
 
     def __call__(self, *, selected: bool = False) -> dict[str, Any]:
         """Run as a Pyro program, with one site for each variable. ``selected`` adds selection as a factor."""
         from scm.montecarlo.pyro_program import run
 
-        return run(self, selected)
+        return run(self._for_one_world(), selected)
 
     @property
     def graph(self) -> "nx.DiGraph":
         """The causal graph, with its noise. Selection is a child of Y and Z, marked ``selected``."""
         from scm.core.graphs import causal_graph
 
-        return causal_graph(self)
+        return causal_graph(self.network or self)
 
     def d_separated(
         self,
@@ -158,7 +175,7 @@ class SCM(CausalModel):
         """The causal graph."""
         from scm.io.drawing import plot_graph
 
-        return plot_graph(self)
+        return plot_graph(self.network or self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file. Functions become tables.
@@ -169,27 +186,36 @@ class SCM(CausalModel):
         save(self, path)
 
 
-def load(path: str | os.PathLike[str]) -> SCM:
-    """Read a model file. Decimals are read exactly, and no code is run.
+def load(path: str | os.PathLike[str], *, coupling: str | None = None) -> SCM:
+    """Read a model file or a Bayesian network, compressed or not. No code is run.
 
     Args:
-        path: A JSON file if its name ends in .json, and otherwise a TOML file.
+        path: A BIF file; a JSON file, if its name ends in .json; or a TOML file. The decimals of the last
+            two are read exactly.
+        coupling: "monotone" or "independent", for conditional probability tables. It overrides the file's.
 
     Returns:
         The model.
     """
     with located(file := Path(path)):
-        return loads(read_model_file(file), as_json=is_json(file))
+        text = read_model_file(file)
+        if file_format(file) == "bif":
+            return SCM(**parse_bif(text), coupling=coupling)
+        return loads(text, as_json=is_json(file), coupling=coupling)
 
 
-def loads(text: str, *, as_json: bool = False) -> SCM:
-    """Read a model from the text of a model file.
+def loads(text: str, *, as_json: bool = False, coupling: str | None = None) -> SCM:
+    """Read a model from the text of a model file or of a BIF file.
 
     Args:
-        text: The sections ``noise``, ``equations`` and ``roles``.
+        text: The sections ``noise``, ``equations`` and ``roles``, or a network in BIF.
         as_json: Whether the text is JSON rather than TOML.
+        coupling: As in ``load``.
 
     Returns:
         The model.
     """
-    return SCM(**parse_sections(text, as_json))
+    sections = parse_bif(text) if is_bif(text) else parse_sections(text, as_json)
+    if coupling is not None:
+        sections["coupling"] = coupling
+    return SCM(**sections)

@@ -22,9 +22,11 @@ def signatures(
         list[str] | None, flag("What a signature may condition on, usually the label.", "A,B")
     ] = None,
     selected: Annotated[list[str] | None, flag("What the data were selected on.", "A,B")] = None,
+    coupling: options.Coupling = None,
 ) -> Result:
     """Which independence tests every invariant predictor passes, in any causal graph."""
     arguments = options.keywords(locals(), z=str, invariant=str, observed=str, selected=str)
     import scm
 
-    return scm.derive_signatures(arguments.pop("graph"), **arguments)
+    source = options.coupled(arguments.pop("graph"), arguments.pop("coupling", None))
+    return scm.derive_signatures(source, **arguments)

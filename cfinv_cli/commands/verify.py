@@ -20,6 +20,7 @@ def verify(
         Literal["selection", "confounding"] | None,
         flag("How target domains differ. By default it follows from the model."),
     ] = None,
+    coupling: options.Coupling = None,
     loss: options.Loss = "squared",
     conjecture: Annotated[
         list[str] | None, flag("Also check a claim such as 'anti-causal => marginal-signature'.")
@@ -36,4 +37,5 @@ def verify(
     arguments = options.keywords(locals())
     import estimators
 
+    arguments["model"] = options.coupled(model, arguments.pop("coupling", None))
     return estimators.verify(conjectures=arguments.pop("conjecture", ()), **arguments)

@@ -69,7 +69,7 @@ class Table(Equation):
     """
 
     def __init__(self, parents: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-        self.parents = _parent_names(parents)
+        self.parents = parent_names(parents)
         if isinstance(rows, str | Mapping) or not isinstance(rows, Iterable):
             raise CfinvError(f"rows must be a list of rows, not {rows!r:.60}")
         self.outputs: dict[tuple[Value, ...], Value] = {}
@@ -103,7 +103,7 @@ class Array(Equation):
     """
 
     def __init__(self, parents: Sequence[str], outputs: Any) -> None:
-        self.parents, self.outputs = _parent_names(parents), np.asarray(outputs)
+        self.parents, self.outputs = parent_names(parents), np.asarray(outputs)
 
     def mechanism(self, domains: Domains) -> Mechanism:
         shape = tuple(map(len, map(domains, self.parents)))
@@ -162,7 +162,7 @@ class Invertible(Function):
         self.inverse = inverse
 
 
-def _parent_names(parents: Any) -> tuple[str, ...]:
+def parent_names(parents: Any) -> tuple[str, ...]:
     if not isinstance(parents, list | tuple) or not all(isinstance(name, str) for name in parents):
         raise CfinvError(f"parents must be a list of names, not {parents!r:.60}")
     if len(set(parents)) < len(parents):
@@ -181,5 +181,6 @@ def as_equation(raw: Any) -> Equation:
     if callable(raw):
         return Function(raw)
     raise CfinvError(
-        f"expected an expression in quotes, or a table with 'parents' and 'rows', not {raw!r:.60}"
+        "expected an expression in quotes, or a table with 'parents' and 'rows' or 'probabilities', "
+        f"not {raw!r:.60}"
     )

@@ -62,20 +62,29 @@ def parse(text: str, *, worlds: bool = False, any_caret: bool = False) -> Term:
     A setting that holds variables stays a term: ``Y(M=M(T=0))``, or ``Y(H=H+1)``, where H is the factual H.
     Unless ``any_caret``, a ``^`` that looks like a power is refused.
     """
+    tree, source = syntax_tree(text), on_one_line(text)
+    if not any_caret and suspect_numbers(source):
+        raise power_or_xor(source)
+    return _Reader(source, worlds).term(tree, 0)
+
+
+def on_one_line(text: str) -> str:
+    return " ".join(text.splitlines()).strip()
+
+
+def syntax_tree(text: str) -> ast.expr:
+    """Python's reading of ``text``, which is never compiled."""
     if len(text) > LONGEST_TEXT:
         raise LimitError(f"the expression is longer than the limit of {LONGEST_TEXT:,} characters")
-    source = " ".join(text.splitlines()).strip()
+    source = on_one_line(text)
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source, mode="eval")
+            return ast.parse(source, mode="eval").body
     except (SyntaxError, ValueError) as error:
         hint = "; compare with ==, and join conditions with 'and'" if "=" in source else ""
         raise CfinvError(f"cannot read {source!r:.80}: {error.args[0]}{hint}") from None
     except (RecursionError, MemoryError):
         raise _too_deep() from None
-    if not any_caret and suspect_numbers(source):
-        raise power_or_xor(source)
-    return _Reader(source, worlds).term(tree.body, 0)
 
 
 def variables(term: Term) -> tuple[Variable, ...]:
@@ -130,7 +139,8 @@ def _too_deep() -> LimitError:
     return LimitError(f"the expression nests deeper than the limit of {DEEPEST_NESTING} operations")
 
 
-def _chain(symbol: str, terms: list[Term]) -> Term:
+def joined(symbol: str, terms: list[Term]) -> Term:
+    """The terms with one operator between each two."""
     return functools.reduce(lambda left, right: Operation(symbol, (left, right)), terms)
 
 
@@ -152,25 +162,25 @@ class _Reader(NamedTuple):
             case ast.Constant(int() | float() | str() as value):
                 return Constant(as_value(value))
             case ast.BinOp(left, operator, right) if type(operator) in _SYMBOLS:
-                return _chain(_SYMBOLS[type(operator)], terms(left, right))
+                return joined(_SYMBOLS[type(operator)], terms(left, right))
             case ast.BoolOp(connective, operands):
-                return _chain(_SYMBOLS[type(connective)], terms(*operands))
+                return joined(_SYMBOLS[type(connective)], terms(*operands))
             case ast.UnaryOp(ast.Not(), operand):
                 return Operation("not", tuple(terms(operand)))
             case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, operand):
-                return _chain("-" if isinstance(sign, ast.USub) else "+", [Constant(0), *terms(operand)])
+                return joined("-" if isinstance(sign, ast.USub) else "+", [Constant(0), *terms(operand)])
             case ast.IfExp(condition, then, otherwise):
                 return Operation("if", tuple(terms(condition, then, otherwise)))
             case ast.Compare(left, tests, rights) if all(type(test) in _SYMBOLS for test in tests):
                 sides = terms(left, *rights)
                 if len(sides) > 2 and any(isinstance(side, Operation) for side in sides[1:-1]):
                     raise CfinvError("the middle of a chained comparison must be one variable; use 'and'")
-                pairs = [_chain(_SYMBOLS[type(test)], sides[i : i + 2]) for i, test in enumerate(tests)]
-                return _chain("and", pairs)
+                pairs = [joined(_SYMBOLS[type(test)], sides[i : i + 2]) for i, test in enumerate(tests)]
+                return joined("and", pairs)
             case ast.Call(ast.Name("min" | "max" as name), [_, _, *_] as operands, []):
-                return _chain(name, terms(*operands))
+                return joined(name, terms(*operands))
             case ast.Call(ast.Name("xor"), [_, _, *_] as operands, []):
-                return _chain("^", terms(*operands))
+                return joined("^", terms(*operands))
             case ast.Call(ast.Name("abs"), [operand], []):
                 return Operation("abs", tuple(terms(operand)))
             case ast.Call(ast.Name(name), [], [_, *_] as settings) if self.worlds:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from cfinv.errors import CfinvError, LimitError
+from cfinv.levels import truths
 
 Value: TypeAlias = int | Fraction | str
 MOST_BITS = 63
@@ -53,6 +54,15 @@ def in_order(values: Iterable[Value]) -> tuple[Value, ...]:
 def is_counted(values: tuple[Value, ...]) -> bool:
     """Whether the values are 0, 1, 2, ..."""
     return bool(values) and values == tuple(range(len(values)))
+
+
+def default_pair(values: tuple[Value, ...]) -> tuple[Value, Value] | None:
+    """(1, 0), or yes and no in any spelling, if those are the values."""
+    if set(values) <= {0, 1}:
+        return 1, 0
+    if sorted(answers := truths(values) or []) == [0, 1]:
+        return values[answers.index(1)], values[answers.index(0)]
+    return None
 
 
 def as_array(values: tuple[Value, ...]) -> np.ndarray:

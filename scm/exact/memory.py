@@ -56,7 +56,7 @@ def too_large(what: str, needed: float) -> LimitError:
     """The refusal of a query of which ``what`` takes ``needed`` bytes."""
     how = worded('within scm.memory_limit("8GB")', f"as in {_VARIABLE}=8GB")
     return LimitError(
-        f"the query is too large for exact inference: {what} (about {min(needed, 1e300) / 1e9:.3g} GB), and "
+        f"the query is too large for exact inference: {what} (about {min(needed, 1e300) / 1e9:,.3g} GB), and "
         f"the memory limit is {allowed_bytes() / 1e9:.3g} GB; raise it, {how}, ask about fewer variables, "
         "or sample the model"
     )

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cfinv.errors import CfinvError, listed, located, unknown
+from scm.core.conditional_tables import RandomMechanism
+from scm.core.couplings import no_coupling
 from scm.core.expressions import Constant, Operation, Term, renamed, variables
 from scm.core.interpreter import number
 from scm.core.lookup_tables import Mechanism, code_type, tabulate_term
@@ -17,13 +19,17 @@ from scm.core.values import Value, Variable, in_order
 
 @dataclass(slots=True)
 class Node:
-    """Noise (``table`` is None), or a table with one axis for each parent node."""
+    """Noise (``table`` is None), or a table with one axis for each parent node.
+
+    The table gives the node's code, or with ``random`` the row from which the code is drawn.
+    """
 
     size: int
     position: int  # in the model's causal order
     parents: tuple[int, ...] = ()
     table: np.ndarray | None = None
     noise: str | None = None
+    random: RandomMechanism | None = None
 
 
 class Fixed(NamedTuple):
@@ -46,8 +52,9 @@ class Twin:
     values beyond its own, and its descendants are then tabulated afresh in that world.
     """
 
-    def __init__(self, model: CausalModel) -> None:
-        self.model = model
+    def __init__(self, model: CausalModel, coupling: str | None = None) -> None:
+        self.model, self.coupling = model, coupling
+        self._first_copies: dict[str, int] = {}
         self.nodes: list[Node] = []
         self._by_content: dict[object, int] = {}
         #: By world: each variable's node, and the values of those that have more there than in the model.
@@ -70,6 +77,9 @@ class Twin:
                 node, values = self._variable(variable)
                 if value in values:
                     return node, [values.index(value)]
+            case Operation("==" | "!=", (Variable(name), Variable(word))) if word not in self.model.order:
+                if word in self.model.values(name):
+                    raise CfinvError(f"a named value needs quotes: compare {name} with {word!r}")
         node, values = self.term(term)
         if others := [value for value in map(number, values) if value not in (0, 1)]:
             raise CfinvError(
@@ -121,11 +131,28 @@ class Twin:
                 mechanism = model.equations[name].mechanism(lambda each: wider.get(each, model.domains[each]))
             if mechanism.values != model.domains[name]:
                 wider[name] = mechanism.values
+        if isinstance(mechanism, RandomMechanism):
+            return self._random(name, mechanism, known)
         return self.mechanism(mechanism, known, position)
+
+    def _random(self, name: str, mechanism: RandomMechanism, known: Mapping[str, int | Fixed]) -> int | Fixed:
+        """A copy of a variable that has a conditional table. It takes a coupling to join two."""
+        parents, rows = _sliced(mechanism.table, [known[parent] for parent in mechanism.source.parents])
+        size, position = len(mechanism.values), self.model.order[name]
+        if mechanism.certain_codes is not None and (codes := mechanism.certain_codes[rows]).min() >= 0:
+            return self._function(parents, np.asarray(codes), size, position)
+        shared: Any = self.model.mechanisms[name]  # in a world of new values, only the rows differ
+        node = Node(size, self._after(parents, position), parents, rows, random=shared)
+        index = self._intern((name, parents, rows.tobytes()), node)
+        if self.coupling is None and self._first_copies.setdefault(name, index) != index:
+            raise no_coupling(f"the question joins the values of {name} in two worlds")
+        return index
 
     def _setting(self, name: str, to: Any) -> Coded:
         """What ``name`` is set to, coded by its own values and any new numbers."""
         own = self.model.values(name)
+        if isinstance(to, Variable) and to.name in own and to.name not in self.model.order:
+            raise CfinvError(f"a named value needs quotes: write {name}={to.name!r}")
         node, values = self.term(to) if isinstance(to, Variable | Operation) else Coded(Fixed(0), (to,))
         for value in (new := [value for value in values if value not in own]):
             if isinstance(value, str) or isinstance(own[0], str):  # a new name is a slip of the pen
@@ -146,19 +173,18 @@ class Twin:
             self.mechanism(source, world, position) if isinstance(source, Mechanism) else world[source.name]
             for source in mechanism.inputs
         ]
-        table = mechanism.table
-        parents = tuple([source for source in sources if not isinstance(source, Fixed)])
-        if len(parents) < len(sources):
-            table = table[tuple([s.code if isinstance(s, Fixed) else slice(None) for s in sources])]
-        if len(set(parents)) < len(parents):  # the same node twice: keep the diagonal
-            listed, parents = parents, tuple(dict.fromkeys(parents))
-            table = np.einsum(table, [parents.index(parent) for parent in listed], list(range(len(parents))))
+        return self._function(*_sliced(mechanism.table, sources), len(mechanism.values), position)
+
+    def _function(self, parents: tuple[int, ...], table: np.ndarray, size: int, position: int) -> int | Fixed:
         content = table.tobytes()
         if content == content[: table.itemsize] * table.size:
             return Fixed(int(table.flat[0]))
-        position = max(position, *[self.nodes[parent].position for parent in parents])
-        size = len(mechanism.values)
-        return self._intern((parents, size, content), Node(size, position, parents, table.astype(np.intp)))
+        node = Node(size, self._after(parents, position), parents, table.astype(np.intp))
+        return self._intern((parents, size, content), node)
+
+    def _after(self, parents: tuple[int, ...], position: int) -> int:
+        """A nested world can give a node a parent from later in the model's order."""
+        return max([position, *[self.nodes[parent].position for parent in parents]])
 
     def _intern(self, content: object, node: Node) -> int:
         index = self._by_content.setdefault(content, len(self.nodes))
@@ -173,3 +199,14 @@ class Twin:
             if index in found:
                 found.update(self.nodes[index].parents)
         return sorted(found, key=lambda index: (self.nodes[index].position, index))
+
+
+def _sliced(table: np.ndarray, sources: list[int | Fixed]) -> tuple[tuple[int, ...], np.ndarray]:
+    """The distinct nodes among the sources of a table's axes, and the table with an axis for each."""
+    parents = tuple([source for source in sources if not isinstance(source, Fixed)])
+    if len(parents) < len(sources):
+        table = table[(*[s.code if isinstance(s, Fixed) else slice(None) for s in sources], ...)]
+    if len(set(parents)) < len(parents):  # the same node twice: keep the diagonal
+        axes, parents = parents, tuple(dict.fromkeys(parents))
+        table = np.einsum(table, [parents.index(parent) for parent in axes], list(range(len(parents))))
+    return parents, table

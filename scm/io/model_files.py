@@ -2,8 +2,12 @@
 
 import itertools
 import json
+import lzma
 import os
+import re
 import tomllib
+import zipfile
+import zlib
 from collections.abc import Mapping
 from decimal import Decimal
 from fractions import Fraction
@@ -12,13 +16,16 @@ from typing import Any
 
 from cfinv.errors import CfinvError, LimitError, unknown
 from cfinv.io.files import write_text
-from cfinv.io.source import decode
+from cfinv.io.source import Source, decode
+from scm.core.conditional_tables import ConditionalTable
 from scm.core.equations import Expression
 from scm.core.model import CausalModel
+from scm.core.networks import CoupledModel
 from scm.core.noise import FiniteNoise
-from scm.core.values import Value, as_value, is_counted, value_from_text
+from scm.core.values import Value, Variable, as_value, is_counted, value_from_text
 
 LARGEST_FILE = 32 * 2**20
+_DAMAGE = (EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error, OSError, RuntimeError)
 _SECTIONS = ("noise", "equations", "roles")
 
 
@@ -26,9 +33,19 @@ def read_model_file(file: Path) -> str:
     """The text of a model file."""
     if not file.is_file():
         raise CfinvError("no such file")
-    if file.stat().st_size > LARGEST_FILE:
+    try:
+        data = Source(file).head
+    except _DAMAGE as error:
+        raise CfinvError(f"the file cannot be read, or is not what its name says: {error}") from None
+    if len(data) > LARGEST_FILE:
         raise LimitError(f"the file is larger than the limit of {LARGEST_FILE // 2**20} MiB")
-    return decode(file.read_bytes(), "it")
+    return decode(data, "it")
+
+
+def file_format(path: str | os.PathLike[str]) -> str:
+    """The ending of a file's name, such as "bif", before any for compression."""
+    name = re.sub(r"\.(gz|bz2|xz|zip)$", "", os.path.basename(path).lower())
+    return name.rpartition(".")[2] if "." in name else ""
 
 
 def parse_sections(text: str, as_json: bool) -> dict[str, Any]:
@@ -41,18 +58,20 @@ def parse_sections(text: str, as_json: bool) -> dict[str, Any]:
             document = tomllib.loads(text, parse_float=Decimal)
     except (ValueError, ArithmeticError, RecursionError) as error:
         raise CfinvError(f"not valid {'JSON' if as_json else 'TOML'}: {error}") from None
-    if not isinstance(document, dict) or "noise" not in {key.lower() for key in document}:
+    if not isinstance(document, dict) or not {"noise", "equations"} & {key.lower() for key in document}:
         raise CfinvError("a model file needs a [noise] section")
     for section, content in document.items():
+        if section == "coupling":
+            continue
         if section not in _SECTIONS:
             raise unknown("section", section, _SECTIONS)
         if not isinstance(content, dict):
             raise CfinvError(f"{section} must be a section of names and entries")
-    return document
+    return {"noise": {}} | document
 
 
 def is_json(path: str | os.PathLike[str]) -> bool:
-    return Path(path).suffix.lower() == ".json"
+    return file_format(path) == "json"
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -66,6 +85,8 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def save(model: CausalModel, path: str | os.PathLike[str]) -> None:
     """Write ``model`` atomically."""
+    if (ending := Path(path).suffix.lower()) in (".bif", ".gz", ".bz2", ".xz", ".zip"):
+        raise CfinvError(f"a model is saved as .toml or .json, not as {ending}")
     text = json.dumps(to_document(model), indent=2) + "\n" if is_json(path) else dumps(model)
     write_text(path, text)
 
@@ -83,8 +104,10 @@ def dumps(model: CausalModel, comment: str = "") -> str:
         table.update({key: inline(item) for key, item in entry.items()})
         return table
 
-    document = to_document(model)
-    sections = {name: {key: inline(part[key]) for key in part} for name, part in document.items()}
+    sections = {
+        name: part if name == "coupling" else {key: inline(part[key]) for key in part}
+        for name, part in to_document(model).items()
+    }
     lines = [f"# {line}\n" for paragraph in comment.splitlines() for line in textwrap.wrap(paragraph, 100)]
     return "".join([*lines, "\n" if lines else "", tomlkit.dumps(sections)])
 
@@ -93,6 +116,9 @@ def to_document(model: CausalModel) -> dict[str, Any]:
     """The model as plain data in the shape of a model file. Floats become the fractions they stand for."""
     model = model.rational()
     document: dict[str, Any] = {"noise": {}, "equations": {}}
+    if isinstance(model, CoupledModel) and model.network:
+        document = ({"coupling": model.coupling} if model.coupling else {}) | document
+        model = model.network
     for name, law in model.noise.items():
         if not isinstance(law, FiniteNoise):
             raise CfinvError(f"noise {name}: a model file holds finite noise only")
@@ -122,6 +148,12 @@ def _by_value(entries: dict[Value, Any]) -> Any:
 
 def _table(model: CausalModel, name: str) -> dict[str, Any]:
     parents, mechanism = model.parents(name), model.mechanisms[name]
+    if isinstance(table := model.equations[name], ConditionalTable):
+        laws = [list(map(str, law)) for law in table.probabilities]
+        cells = [[*map(_cell, setting), laws[row]] for setting, row in table.rows.items()]
+        return {"parents": list(parents), "values": list(map(_cell, table.values)), "probabilities": cells}
+    if mechanism.inputs != tuple(map(Variable, parents)):
+        raise CfinvError(f"equation {name}: a file holds a conditional table, but not the draws of its rows")
     inputs = itertools.product(*map(model.values, parents))
     rows = zip(inputs, mechanism.table.flat, strict=True)
     cells = [[*map(_cell, row), _cell(mechanism.values[code])] for row, code in rows]

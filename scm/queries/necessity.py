@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cfinv.errors import CfinvError, listed, option, worded
-from cfinv.levels import truths
+from cfinv.errors import CfinvError
 from cfinv.report.plotting import Figure, plain
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View, show
-from scm.core.equations import Table
+from scm.core.expressions import Constant, Operation, Term, joined
 from scm.core.noise import is_symbolic
-from scm.core.values import Value, Variable, as_value, at, literal
+from scm.core.values import Value, Variable, at, literal
 from scm.exact.arithmetic import answer, float_weights
-from scm.exact.queries import Event, describe, impossible, joint_weights
+from scm.exact.queries import Event, event_terms, impossible, joint_law, joint_weights
 from scm.examples.catalogue import ModelSource, file_or_example
 from scm.io.display import numeric_frame, stacked_bars
 from scm.model import SCM
+from scm.queries.contrasts import cause_settings, coupling_notes, population, spelt_setting, value_pair
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,9 +34,9 @@ class Causation(Result):
         pn: P(Y(x') = y' | x, y).
         ps: P(Y(x) = y | x', y').
         pns: P(Y(x) = y, Y(x') = y').
-        cause: The variable X.
+        cause: The variable X, or a list if there are several.
         effect: The variable Y.
-        cause_values: The pair (x, x').
+        cause_values: The pair (x, x'). With several causes, each is a tuple.
         effect_values: The pair (y, y').
         population: The units that the probabilities speak of, in words.
         model: The model.
@@ -45,20 +45,26 @@ class Causation(Result):
     pn: Any
     ps: Any
     pns: Any
-    cause: str
+    cause: str | list[str]
     effect: str
-    cause_values: tuple[Value, Value]
+    cause_values: tuple[Any, Any]
     effect_values: tuple[Value, Value]
     population: str
     model: SCM = field(repr=False, compare=False)
 
     basis = Basis.EXACT
+    json_properties = ("coupling",)
+
+    @property
+    def coupling(self) -> str | None:
+        """The coupling of the model's conditional tables, on which the three depend."""
+        return self.model.coupling
 
     def _quantities(self) -> dict[str, Any]:
         return {"PN": self.pn, "PS": self.ps, "PNS": self.pns}
 
     def view(self) -> View:
-        x, other_x = (f"{self.cause}={literal(value)}" for value in self.cause_values)
+        x, other_x = (spelt_setting(self.cause, value) for value in self.cause_values)
         y, other_y = (f"{self.effect}={literal(value)}" for value in self.effect_values)
         meanings = (
             f"Of units with {x} and {y}, the share that would have {other_y} under {other_x}",
@@ -72,7 +78,7 @@ class Causation(Result):
         answers = ", ".join(f"{name} {value}" for name, value, _ in rows)
         table = ReportTable("", ["Quantity", "Value", "Meaning"], rows)
         headline = f"Is {x}, rather than {other_x}, a cause of {y}? {answers}"
-        return View(headline, [table, f"Population: {self.population}."])
+        return View(headline, [table, f"Population: {self.population}.", *coupling_notes(self.model)])
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each quantity. Under arrays of probabilities, a row for each of its values."""
@@ -99,7 +105,8 @@ class Causation(Result):
         sizes = [
             0 if v is None or is_symbolic(v) else np.nanmean(np.array(v, float)) for v in quantities.values()
         ]
-        title = plain(f"{self.cause} as a cause of {self.effect}")
+        cause = self.cause if isinstance(self.cause, str) else " and ".join(self.cause)
+        title = plain(f"{cause} as a cause of {self.effect}")
         return stacked_bars(names, {"Probability": sizes}, xlim=(0, 1), xlabel="Probability", title=title)
 
 
@@ -111,10 +118,10 @@ def _summary(value: Any) -> str:
 
 def causation(
     model: ModelSource,
-    cause: str,
+    cause: str | Sequence[str],
     effect: str,
     *,
-    cause_values: Sequence[Any] | None = None,
+    cause_values: Sequence[Any] | Mapping[str, Sequence[Any]] | None = None,
     effect_values: Sequence[Any] | None = None,
     given: Event | None = None,
     selected: bool = False,
@@ -124,11 +131,11 @@ def causation(
 
     Args:
         model: A finite model, its file, or the name of a built-in one.
-        cause: The variable to intervene on.
+        cause: The variable to intervene on, or several, which are set together.
         effect: The outcome.
         cause_values: The value of interest, and the one that it is compared with. The default is (1, 0), or
-            yes and no; other variables need them.
-        effect_values: The same for the effect.
+            yes and no; other variables need them. For several causes, a mapping from names to such pairs.
+        effect_values: The same pair for the effect.
         given: Evidence that narrows the population, such as covariates.
         selected: Speak of the units that selection keeps, not of the population before selection.
         noise: Arrays of shape (..., values) that replace some noise's probabilities. The answers are then
@@ -141,23 +148,30 @@ def causation(
         Pearl (1999), Probabilities of causation: three counterfactual interpretations and their
         identification.
     """
-    model = original = file_or_example(model)
-    if cause == effect:
-        raise CfinvError(f"the cause and the effect are both {cause}")
+    model = file_or_example(model)
+    causes = [cause] if isinstance(cause, str) else list(cause)
+    if effect in causes:
+        raise CfinvError(f"the cause and the effect are both {effect}")
     if selected and model.selection is None:
         raise CfinvError("the model has no selection, so there is no selected population")
-    x, other_x = _pair(model, cause, "cause", cause_values)
-    y, other_y = _pair(model, effect, "effect", effect_values)
-    model = _with_values(model, cause, (x, other_x))
+    x, other_x = cause_settings(model, causes, cause_values)
+    y, other_y = value_pair(model, effect, "effect", effect_values)
     # Where the cause is x, the effect is Y(x), so the factual effect need not be computed.
-    variables = [Variable(cause), at(effect, **{cause: x}), at(effect, **{cause: other_x})]
-    joint, weights = joint_weights(model, variables, given, selected)
-    entries: Any = weights.entries if noise is None else float_weights(joint, model, noise)
-    if noise is not None and not entries.sum(axis=0).all():
-        raise impossible(model, given, selected)
+    terms: list[Term] = [at(effect, **dict(zip(causes, each, strict=True))) for each in (x, other_x)]
+    terms.append(Variable(causes[0]) if len(causes) == 1 else _which_setting(model, causes, x, other_x))
+    mark, other_mark = (x[0], other_x[0]) if len(causes) == 1 else (1, -1)
+    entries: Any
+    if noise is None:
+        outcomes, weights = joint_law(model, terms, given, selected)
+        entries = weights.entries
+    else:
+        joint, weights = joint_weights(model, terms, given, selected)
+        outcomes, entries = joint.outcomes, float_weights(joint, model, noise)
+        if not entries.sum(axis=0).all():
+            raise impossible(model, given, selected)
 
     def share(condition: Callable[[Value, Value, Value], bool]) -> Any:
-        rows = [(row[1:], w) for row, w in zip(joint.outcomes, entries, strict=True) if condition(*row)]
+        rows = [(row[:2], w) for row, w in zip(outcomes, entries, strict=True) if condition(*row)]
         zero = entries[0] * 0
         total = sum((weight for _, weight in rows), zero)
         both = sum((weight for responses, weight in rows if responses == (y, other_y)), zero)
@@ -165,44 +179,25 @@ def causation(
             return np.divide(both, total, out=np.full(np.shape(total), np.nan), where=total > 0)
         return answer(both, total, weights.inexact) if total else None
 
-    everyone = "all units" + ", before selection" * bool(model.selection)
-    population = "the units that selection keeps" if selected else everyone
     return Causation(
-        pn=share(lambda natural, under_x, _: (natural, under_x) == (x, y)),
-        ps=share(lambda natural, _, under_other: (natural, under_other) == (other_x, other_y)),
+        pn=share(lambda under_x, _, natural: (natural, under_x) == (mark, y)),
+        ps=share(lambda _, under_other, natural: (natural, under_other) == (other_mark, other_y)),
         pns=share(lambda *_: True),
-        cause=cause,
+        cause=causes if len(causes) > 1 else causes[0],
         effect=effect,
-        cause_values=(x, other_x),
+        cause_values=(x, other_x) if len(causes) > 1 else (x[0], other_x[0]),
         effect_values=(y, other_y),
-        population=population + (f", given {describe(given)}" if given else ""),
-        model=original,
+        population=population(model, given, selected),
+        model=model,
     )
 
 
-def _pair(model: SCM, name: str, role: str, chosen: Sequence[Any] | None) -> tuple[Value, Value]:
-    values = model.values(name)
-    if chosen is not None:
-        if isinstance(chosen, str) or len(chosen) != 2 or chosen[0] == chosen[1]:
-            raise CfinvError(f"the {role} needs two different values, not {chosen!r}")
-        if not set(values) | set(map(as_value, chosen)) <= {0, 1}:
-            return values[model.code(name, chosen[0])], values[model.code(name, chosen[1])]
-        return as_value(chosen[0]), as_value(chosen[1])
-    if set(values) <= {0, 1}:
-        return 1, 0
-    if sorted(answers := truths(values) or []) == [0, 1]:
-        return values[answers.index(1)], values[answers.index(0)]
-    raise CfinvError(
-        f"the {role} {name} takes the values {listed(values, 20)}; choose the one of interest and the one to "
-        f"compare it with, by {option(f'{role}_values')}{worded('(A, B)', ' A,B')}"
-    )
+def _which_setting(model: SCM, causes: list[str], *settings: tuple[Value, ...]) -> Term:
+    """1 where the causes have the first setting, -1 where they have the second, and otherwise 0."""
 
+    def holds(setting: tuple[Value, ...]) -> Term:
+        if any(value not in model.values(name) for name, value in zip(causes, setting, strict=True)):
+            return Constant(0)
+        return joined("and", event_terms(model, dict(zip(causes, setting, strict=True))))
 
-def _with_values(model: SCM, name: str, needed: tuple[Value, Value]) -> SCM:
-    """A cause that is always 0 can still be set to 1: give it that value, with probability 0."""
-    if set(needed) <= set(model.values(name)):
-        return model
-    (only,) = model.values(name)
-    switch = f"value of {name}"
-    law = {value: int(value == only) for value in needed}
-    return model.replace(noise={switch: law}, equations={name: Table([switch], [[v, v] for v in needed])})
+    return Operation("-", tuple(map(holds, settings)))

@@ -1,0 +1,111 @@
+"""One counterfactual question to a model, and its answer as a result."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+from cfinv.report.plotting import Figure, plain
+from cfinv.report.results import Basis, Result
+from cfinv.report.views import View, show
+from scm.core.effects import named_effect
+from scm.core.expressions import Operation, Term, spell
+from scm.core.noise import is_symbolic
+from scm.core.values import Variable
+from scm.exact.queries import Event, as_term, describe
+from scm.examples.catalogue import ModelSource, file_or_example
+from scm.io.display import numeric_frame, stacked_bars
+from scm.model import SCM
+from scm.queries.contrasts import coupling_notes, population
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "not")
+
+
+@dataclass(frozen=True)
+class QueryAnswer(Result):
+    """The probability of a counterfactual event, or the mean of a counterfactual quantity.
+
+    Attributes:
+        value: A Fraction, a float or a sympy expression, as the model's probabilities are.
+        kind: "probability" or "expectation".
+        expression: What was asked, with a named effect written out.
+        given: The evidence, or None.
+        effect: What the effect is called, if it was asked for by name.
+        population: The units that the answer speaks of, in words.
+        coupling: That of the model's conditional tables, or None.
+        model: The model.
+    """
+
+    value: Any
+    kind: Literal["probability", "expectation"]
+    expression: str
+    given: str | None
+    effect: str | None
+    population: str
+    coupling: str | None
+    model: SCM = field(repr=False, compare=False)
+
+    basis = Basis.EXACT
+
+    def _question(self) -> str:
+        inside = self.expression + (f" | {self.given}" if self.given else "")
+        return f"P({inside})" if self.kind == "probability" else f"E[{inside}]"
+
+    def view(self) -> View:
+        notes = [f"This is the {self.effect}."] if self.effect else []
+        notes += [f"Population: {self.population}.", *coupling_notes(self.model)]
+        return View(f"{self._question()} = {show(self.value)}", notes)
+
+    def to_frame(self) -> "pd.DataFrame":
+        return numeric_frame([(self._question(), self.value)], columns=["Quantity", "Value"])
+
+    def plot(self) -> Figure:
+        size = 0 if is_symbolic(self.value) else self.value
+        axis: dict[str, Any] = {"xlim": (0, 1)} if self.kind == "probability" else {}
+        title = plain(f"{self._question():.80}")
+        return stacked_bars([show(self.value)], {"": [size]}, xlabel=self.kind.title(), title=title, **axis)
+
+
+def ask(
+    model: ModelSource, expression: str, given: Event | None = None, *, selected: bool = True
+) -> QueryAnswer:
+    """Answer a counterfactual query: the probability of an event, or the mean of anything else.
+
+    Args:
+        model: A model, its file, or the name of a built-in one.
+        expression: An event such as ``"Y(X=0) == 0"``, a quantity such as ``"Y(T=1, M=M(T=0)) - Y(T=0)"``, or
+            a named effect, as in ``SCM.expectation``.
+        given: The evidence, as in ``SCM.probability``.
+        selected: Whether to speak of the units that selection keeps, or of all units.
+
+    Returns:
+        The value, and what kind of quantity it is.
+    """
+    model = file_or_example(model)
+    effect = named_effect(model, expression)
+    is_event = effect is None and _is_event(model, as_term(model, expression))
+    if is_event:
+        value = model.probability(expression, given, selected=selected)
+    else:
+        value = model.expectation(expression, given, selected=selected)
+    given = effect.evidence(given) if effect else given
+    return QueryAnswer(
+        value=value,
+        kind="probability" if is_event else "expectation",
+        expression=spell(effect.term) if effect else expression,
+        given=describe(given) if given else None,
+        effect=effect.title if effect else None,
+        population=population(model, given, selected),
+        coupling=model.coupling,
+        model=model,
+    )
+
+
+def _is_event(model: SCM, term: Term, is_part: bool = False) -> bool:
+    """Whether ``term`` is written as a condition. Within one, a variable of 0 and 1 counts as a condition."""
+    if isinstance(term, Variable):
+        return is_part and set((model.network or model).domains.get(term.name, [2])) <= {0, 1}
+    if isinstance(term, Operation) and term.symbol in ("and", "or", "&", "|", "^"):
+        return all(_is_event(model, operand, is_part=True) for operand in term.operands)
+    return isinstance(term, Operation) and term.symbol in _COMPARISONS
