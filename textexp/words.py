@@ -124,10 +124,12 @@ def substitute(
     pattern: regex.Pattern[str],
     choose: Callable[[regex.Match[str]], str | None],
     english: bool | None = None,
+    cased: Callable[[str, str], str] = match_case,
 ) -> str:
     """``text`` with each match replaced, in the match's case, by what ``choose`` returns; None keeps it.
 
     "A" and "an" are kept in agreement if the text is ``english``, which by default its words tell.
+    ``cased`` gives a replacement its case, from the replacement and the match.
     """
     pieces, done = [], 0
 
@@ -137,6 +139,6 @@ def substitute(
     for match in pattern.finditer(text):
         new = choose(match)
         if new is not None:
-            pieces.append(join(text[done : match.start()], match_case(new, match[0]), match[0], in_english))
+            pieces.append(join(text[done : match.start()], cased(new, match[0]), match[0], in_english))
             done = match.end()
     return "".join(pieces) + text[done:]

@@ -12,6 +12,7 @@ import torch
 from cfinv.errors import CfinvError
 from textexp.backends.models import Source, TextModel, load_encoder
 from textexp.edits.blanks import Blanks
+from textexp.edits.editor import Cloze
 from textexp.words import WORD, is_spaced, plain_spelling
 
 _LIKELIEST = 10  # with the feature excluded, the rest of the distribution is mostly nonsense
@@ -62,6 +63,22 @@ class Infiller:
                 ):
                     fills[index][place] = fill
         return fills
+
+    def preferences(self, questions: Sequence[Cloze]) -> list[float]:
+        """For each blank, the probability of its words given that one of them or of their rivals fills it."""
+        mask, ids = self._model.tokenizer.mask_token, self._vocabulary[3]
+        vectors = self._vectors(
+            [(each.before + mask + each.after, each.before.count(mask)) for each in questions]
+        )
+        rows = (row for part in vectors.split(_ROWS_PER_PROJECTION) for row in self._logits(part))
+
+        def mass(logits: torch.Tensor, words: Sequence[str]) -> torch.Tensor:
+            return logits[[token for word in words for token in ids.get(word, ())]].logsumexp(0)
+
+        return [
+            float((mass(logits, each.words) - mass(logits, each.rivals)).sigmoid())
+            for each, logits in zip(questions, rows, strict=True)
+        ]
 
     def window(self, blanks: Blanks, place: int) -> tuple[str, int]:
         """The masked text around one span, and how many masks come before the span's own."""

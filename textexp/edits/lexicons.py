@@ -23,6 +23,7 @@ _NOT_NAMES = """
     april autumn summer dawn destiny diamond faith joy crystal amber angel brandy ebony jade melody misty
     raven sandy sierra savannah virginia sydney mercedes madison alexa alexandria cheyenne dakota christian
     jesus chad oscar troy guy chase drew grant hunter gene earl don francisco
+    clinton jackson franklin martin parker bailey
 """
 
 

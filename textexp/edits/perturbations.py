@@ -1,5 +1,6 @@
 """Perturbations: edits that turn a text X(z) into a counterfactual X(z')."""
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -9,9 +10,12 @@ import regex
 
 from cfinv.errors import CfinvError, unknown
 from cfinv.progress import progress
-from textexp.edits import people
-from textexp.edits.editor import Editor
+from textexp.edits import tagging
+from textexp.edits.editor import Editor, Question
 from textexp.edits.lexicons import sentiment_adjectives
+from textexp.edits.people.gender import swap_gender
+from textexp.edits.people.identities import swap_identities
+from textexp.edits.people.names import swap_names
 from textexp.edits.terms import Terms
 from textexp.texts import Text
 from textexp.words import WORD, breaks_elision, phrase_pattern, plain_spelling, substitute
@@ -80,9 +84,9 @@ def _swap_punctuation(text: str, _: Editor) -> str:
 PERTURBATIONS: dict[str, Callable[[str, Editor], str]] = {
     "markers": _swap_markers,
     "adjectives": _swap_adjectives,
-    "names": people.swap_names,
-    "gender": people.swap_gender,
-    "identity": people.swap_identities,
+    "names": swap_names,
+    "gender": swap_gender,
+    "identity": swap_identities,
     "punctuation": _swap_punctuation,
 }
 
@@ -151,7 +155,10 @@ def perturb(texts: Iterable[Text], how: Perturbation, seed: int = 0) -> list[Any
     References:
         Ribeiro et al. (2020), Beyond accuracy: behavioral testing of NLP models with CheckList.
     """
-    return perturbed(texts, how, seed).texts
+    result = perturbed(texts, how, seed)
+    for note in result.notes:
+        warnings.warn(note, stacklevel=2)
+    return result.texts
 
 
 def perturbed(texts: Iterable[Text], how: Perturbation, seed: int = 0) -> Perturbed:
@@ -170,18 +177,24 @@ def perturbed(texts: Iterable[Text], how: Perturbation, seed: int = 0) -> Pertur
         return Perturbed(edits, [()] * len(edits))
     edit = _edit(how)
 
-    def edited(text: Text) -> tuple[Text, Editor]:
+    def edited(text: Text, answers: Mapping[Question, float]) -> tuple[Text, Editor]:
         is_pair = not isinstance(text, str)
         whole = _PAIR_BREAK.join(part.replace(_PAIR_BREAK, " ") for part in text) if is_pair else str(text)
-        editor = Editor(f"{seed} {whole}")
+        editor = Editor(f"{seed} {whole}", answers)
         new = edit(whole, editor)
         if not is_pair:
             return new, editor
         first, second = new.split(_PAIR_BREAK)
         return (first, second), editor
 
-    done = [edited(text) for text in progress(texts, "editing")]
-    return Perturbed([new for new, _ in done], [editor.left_alone for _, editor in done])
+    rows = list(texts)
+    done = [edited(text, {}) for text in progress(rows, "editing")]
+    answers, notes = tagging.answer(question for _, editor in done for question in editor.open_questions)
+    done = [
+        edited(text, answers) if first[1].open_questions else first
+        for text, first in zip(rows, done, strict=True)
+    ]
+    return Perturbed([new for new, _ in done], [editor.left_alone for _, editor in done], tuple(notes))
 
 
 def _edit(how: str | Mapping[str, str] | Terms) -> Callable[[str, Editor], str]:

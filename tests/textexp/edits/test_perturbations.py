@@ -73,7 +73,7 @@ def test_gender_changes_the_name_with_the_pronoun():
 def test_identity_terms_change_consistently_and_colours_stay():
     for seed in range(20):
         one, many, *rest = edit("Muslim Muslims wear a black dress", "identity", seed).split()
-        assert one != "Muslim" and many[:3] == one[:3] and many.endswith("s")
+        assert one != "Muslim" and many[:3].title() == one[:3] and many.endswith("s")
         assert rest == ["wear", "a", "black", "dress"]
     assert "black" not in edit("a black woman", "identity")
 

@@ -1,0 +1,116 @@
+"""Replacing first names."""
+
+from collections import defaultdict
+from functools import cache
+
+import regex
+
+from textexp.edits.editor import Editor, PersonName
+from textexp.edits.lexicons import first_names
+from textexp.edits.people.mentions import DETERMINERS, Mention, replaced, word_set
+from textexp.english import parts_of_speech
+from textexp.words import WORD
+
+CONFIDENCE = 0.9
+
+# After one of these comes a saint, a place or the rest of a name.
+_NO_FIRST_NAME_FOLLOWS = regex.compile(
+    r"(?i)(?:\b(?:st|ste|mt|ft)\b\.?|(?-i:\b\p{Lu}\.)|\b(?:saint|san|santa|sao|fort|port|lake|mount|"
+    r"hurricane|lord|lady|duke|pope|van|von|de|la|les?|el)) *\Z"
+)
+_BEFORE_SURNAMES = regex.compile(r"(?i)\b(?:mr|mrs|ms|dr|prof|sen|gov|rep)\b\.? *\Z")
+_USES_CAPITALS = regex.compile(r"\p{Ll} \p{Lu}\p{Ll}|\A\W*\p{Lu}\p{Ll}")
+_TITLES = word_set(
+    "mr mrs ms dr aunt auntie uncle sir king queen prince princess miss cousin grandma grandpa dear father "
+    "mother brother sister emperor empress"
+)
+_BEFORE_PLACES = word_set("in at near into from on")
+_NAMED_AFTER = word_set(
+    "street st avenue ave road square park bridge river lake island islands county city station airport "
+    "hall university college school institute center centre museum library hospital church cathedral "
+    "foundation company inc award prize act day hotel theatre theater house tower gardens beach bay "
+    "harbour falls"
+)
+# The lexicon has these in lower case, but in a sentence they are hardly ever anything but names.
+_NOT_WORDS = word_set("chris justin william louis dustin darin maria donna john peter tony")
+# And it lacks these, or knows them as names alone.
+_ALSO_WORDS = word_set(
+    "bob joe mike tom jean lee tommy ruby holly carol terry randy jimmy johnny billy kerry"
+)
+
+
+def swap_names(text: str, editor: Editor) -> str:
+    """Each first name becomes another of the same gender, so that pronouns stay right."""
+    return replaced(text, WORD, new_names(text, editor, other_gender=False))
+
+
+def new_names(text: str, editor: Editor, other_gender: bool) -> dict[int, str]:
+    """The new name for each place where one starts. A name changes at all its mentions or at none."""
+    genders, is_cased = gender_of_name(), _USES_CAPITALS.search(text) is not None
+    mentions, taken = defaultdict(list), set()
+    for match in WORD.finditer(text):
+        taken.add(word := match[0].lower())
+        if word in genders and (match[0][0].isupper() or not _is_also_a_word(word)):
+            mentions[word].append(Mention(match))
+    new: dict[int, str] = {}
+    for word, places in mentions.items():
+        is_person = [_is_first_name(mention, is_cased, editor) for mention in places]
+        unused = [name for name in _plain_names(genders[word] ^ other_gender) if name not in taken]
+        if all(is_person) and unused:
+            taken.add(name := editor.random.choice(unused))
+            new |= {mention.match.start(): name for mention in places}
+        else:
+            for mention in places:
+                editor.leave(mention.match)
+    return new
+
+
+@cache
+def gender_of_name() -> dict[str, int]:
+    return {name: gender for gender, names in enumerate(first_names()) for name in names}
+
+
+@cache
+def _plain_names(gender: int) -> list[str]:
+    return [name for name in first_names()[gender] if not _is_also_a_word(name)]
+
+
+def _is_also_a_word(name: str) -> bool:
+    return name in _ALSO_WORDS or (name in parts_of_speech() and name not in _NOT_WORDS)
+
+
+def _is_first_name(name: Mention, is_cased: bool, editor: Editor) -> bool:
+    previous, following = name.previous, name.next
+    is_plain = not _is_also_a_word(name.word)
+    if (
+        name.is_in_address
+        or (is_cased and name.written.islower())
+        or (name.written.isupper() and not (name.lead[-20:] + name.written + name.tail[:20]).isupper())
+        or name.opens_compound
+        or name.closes_compound
+        or _NO_FIRST_NAME_FOLLOWS.search(name.lead)
+        or (_BEFORE_SURNAMES.search(name.lead) and not following.is_capitalised)
+        or previous.word in gender_of_name()
+        or (previous.word in DETERMINERS - {"that", "her"})
+        or (not is_plain and (name.written.isupper() or following.word in DETERMINERS))
+        or any(
+            word.word in _NAMED_AFTER and (word.is_capitalised or not is_cased)
+            for word in (following, following.next)
+        )
+    ):
+        return False
+    if (
+        previous.looks_proper
+        and previous.word not in _TITLES
+        and not previous.tag
+        and not previous.word.endswith("'s")
+    ):
+        return False  # a surname
+    possessed = regex.match(r"['\u2019]s \p{Lu}", name.tail)
+    is_in_longer_name = previous.looks_proper or following.is_capitalised or possessed
+    if is_plain and not is_in_longer_name and previous.word not in _BEFORE_PLACES:
+        return True
+    before, after = name.window
+    if not name.is_capitalised and following and not following.tag:  # the model relies on capitals
+        after = after.replace(following.written, following.word.capitalize(), 1)
+    return bool(editor.ask(PersonName(before, name.word.capitalize(), after), CONFIDENCE))
