@@ -157,7 +157,8 @@ class Predictor:
     ) -> pd.DataFrame:
         distinct = sorted(dict.fromkeys(inputs), key=lambda each: len(str(each)))
         parts = []
-        for start in progress(range(0, len(distinct), self.rows_per_call), "scoring", unit="batch"):
+        starts = range(0, len(distinct), self.rows_per_call)
+        for start in progress(starts, "scoring", unit="batch", disable=len(starts) == 1):
             part = self._in_order(call, distinct[start : start + self.rows_per_call], unanswered)
             parts += [part] * bool(len(part))
             if parts and list(parts[-1].columns) != list(parts[0].columns):

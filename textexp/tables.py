@@ -30,12 +30,13 @@ from textexp.behavioural.templates import Fills
 from textexp.behavioural.term_comparisons import TermComparison, compare_terms
 from textexp.edits.features import Overlap
 from textexp.edits.perturbations import swap_list
+from textexp.edits.terms import read_terms
 from textexp.necessity.analysis import features
 from textexp.necessity.result import Features
 from textexp.texts import table_counterfactuals, table_texts
 
 _OF_THE_MODEL = ("labels", "label", "threshold", "max_length", "device", "prompt", "endpoint")
-_OF_EDITS = {"perturb", "swap", "swaps", "counterfactual", "counterfactual_pair", "text_pair", "y"}
+_OF_EDITS = {"perturb", "swap", "swaps", "terms", "counterfactual", "counterfactual_pair", "text_pair", "y"}
 # The options that each kind of test would ignore, by the option that asks for it.
 _NO_USE_FOR = {
     None: {"padding"},
@@ -52,6 +53,7 @@ def stress_table(
     perturb: Sequence[str] = (),
     swap: Sequence[tuple[str, str]] = (),
     swaps: TableLike | None = None,
+    terms: TableLike | None = None,
     answers: Sequence[str] | None = None,
     fills: Fills | None = None,
     **options: Any,
@@ -64,6 +66,7 @@ def stress_table(
         perturb: Names of perturbations.
         swap: Words or phrases, each with its replacement.
         swaps: A table of more, with the columns word and replacement.
+        terms: A table of classes of interchangeable terms, as ``read_terms`` takes it.
         answers: The two columns of answers that a judge chooses between.
         fills: Terms for the slots in the texts, which are then templates.
         **options: The columns ``text``, ``text_pair``, ``counterfactual``, ``counterfactual_pair``, ``y``,
@@ -82,9 +85,10 @@ def stress_table(
         raise CfinvError(
             f"{option('group')} and {option('counterfactual_y')} pair up labels, which needs {option('y')}"
         )
-    if is_contrast and (perturb or swap or swaps is not None):
+    if is_contrast and (perturb or swap or swaps is not None or terms is not None):
         raise CfinvError(f"a perturbation keeps the label, so its test has no use for {option('y')}")
-    given = {"perturb": perturb, "swap": swap, "swaps": swaps is not None, "answers": answers}
+    given: dict[str, Any] = {"perturb": perturb, "swap": swap, "answers": answers}
+    given |= {"swaps": swaps is not None, "terms": terms is not None}
     test = "fill" if fills is not None else "answers" if answers else "y" if is_contrast else None
     if idle := sorted(name for name in _NO_USE_FOR[test] if (given | options).get(name)):
         within = f"without {option('answers')}" if test is None else f"with {option(test)}"
@@ -109,6 +113,7 @@ def stress_table(
             *swap,
         ]
     edits: list[Any] = [*dict.fromkeys(perturb), *([swap_list(swap)] if swap else [])]
+    edits += [] if terms is None else [read_terms(terms)]
     arguments = _arguments(model, data, **options)
     return contrast(**arguments) if is_contrast else stress(perturbation=edits or None, **arguments)
 

@@ -29,6 +29,9 @@ def stress(
     swaps: Annotated[
         Path | None, flag("A table of swaps, with the columns word and replacement.", "FILE")
     ] = None,
+    terms: Annotated[
+        Path | None, flag("A table of interchangeable terms, with the columns class and term.", "FILE")
+    ] = None,
     counterfactual: shared.Counterfactual = None,
     counterfactual_pair: shared.CounterfactualPair = None,
     y: shared.Y = None,

@@ -29,7 +29,7 @@ def count_flips(
     exchanged: np.ndarray | None = None,
 ) -> Stress:
     """``answers`` are to ``trial.texts``. In ``exchanged`` entries the first two labels change places."""
-    classes, notes, drift = list(answers.classes), [*answers.notes], 0.0
+    classes, notes, drift = list(answers.classes), [*trial.notes, *answers.notes], 0.0
     place = {text: place for place, text in enumerate(trial.texts)}
 
     def ask(texts: list[Any], draw: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Invariance tests: does a prediction survive an edit that should not matter?"""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from cfinv.errors import CfinvError
@@ -12,7 +13,8 @@ from textexp.behavioural.noise import check_repeats
 from textexp.behavioural.score_shifts import ScoreShift, measure_shift
 from textexp.behavioural.stress_result import Stress
 from textexp.behavioural.trials import Trial
-from textexp.edits.perturbations import Perturbation, perturb
+from textexp.edits.perturbations import Perturbation, Perturbed, perturbed
+from textexp.edits.terms import Terms
 from textexp.texts import Text, checked_clusters, checked_texts
 
 # Adjective swaps change a sentiment label and markers belong to one experiment, so both must be asked for.
@@ -112,17 +114,19 @@ def assert_invariant(
 
 def _edits(
     rows: list[Text], perturbation: Any, counterfactuals: Iterable[Any] | None, seed: int
-) -> dict[str, list[Text]]:
+) -> dict[str, Perturbed]:
     if counterfactuals is not None:
         if perturbation is not None:
             raise CfinvError("give counterfactuals or a perturbation, not both")
-        return {"counterfactual": checked_texts(counterfactuals, "counterfactual", like=rows)}
+        return {"counterfactual": Perturbed(checked_texts(counterfactuals, "counterfactual", like=rows), [])}
     chosen = DEFAULT_PERTURBATIONS if perturbation is None else perturbation
-    edits: dict[str, list[Text]] = {}
+    edits: dict[str, Perturbed] = {}
     for how in chosen if isinstance(chosen, list | tuple) else [chosen]:
         name = "swaps" if isinstance(how, Mapping) else getattr(how, "__name__", str(how)).strip("<>")
+        name = "terms" if isinstance(how, Terms) else name
         name = f"{name} ({len(edits) + 1})" if name in edits else name
-        edits[name] = checked_texts(perturb(rows, how, seed), "edited text", like=rows)
+        edit = perturbed(rows, how, seed)
+        edits[name] = replace(edit, texts=checked_texts(edit.texts, "edited text", like=rows))
     if not edits:
         raise CfinvError("the list of perturbations is empty")
     return edits

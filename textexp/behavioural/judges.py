@@ -17,6 +17,7 @@ from textexp.behavioural.flips import count_flips
 from textexp.behavioural.noise import check_repeats
 from textexp.behavioural.stress_result import Stress
 from textexp.behavioural.trials import Trial
+from textexp.edits.perturbations import Perturbed
 from textexp.texts import checked_clusters, checked_texts
 
 PADDING = (
@@ -98,7 +99,8 @@ def stress_judge(
         "pad first": [(text, f"{a}\n\n{padding}", b) for text, a, b in rows],
         "pad second": [(text, a, f"{b}\n\n{padding}") for text, a, b in rows],
     }
-    trial = Trial.of(rows, edits, checked_clusters(rows, clusters), each_must_apply=True)
+    ready = {name: Perturbed(each, []) for name, each in edits.items()}
+    trial = Trial.of(rows, ready, checked_clusters(rows, clusters), each_must_apply=True)
     classifier = as_classifier(judge)
     if len(classifier.labels or ()) not in (2, 3) or (classifier.label, classifier.threshold) != (None, None):
         raise CfinvError(

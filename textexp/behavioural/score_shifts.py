@@ -62,6 +62,7 @@ class ScoreShift(Shifts, Gated):
         cut_off: The rows whose only edits lie past the truncation.
         unanswered: The rows left out for want of a usable answer.
         half_answered: Those of them that had an answer on one side of the edit.
+        doubtful: The words that an edit left alone, since it might have broken the sentence.
         mean_shift: The mean of the edited text's score less the text's, with a paired interval.
         mean_shift_in_sd: The same in units of ``standard_deviation``.
         absolute_shift: The mean size of the shift, in which opposite edits do not cancel. The mean distance
@@ -236,5 +237,5 @@ def measure_shift(
             for test, name in enumerate(trial.names)
         ),
         examples=tuple(map(example, trial.worst(order[sizes[order] > 0], examples))),
-        notes=(*outputs.notes, *[noisy] * draws.is_noisy, *classifier.notes),
+        notes=(*trial.notes, *outputs.notes, *[noisy] * draws.is_noisy, *classifier.notes),
     )

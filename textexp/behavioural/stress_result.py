@@ -68,6 +68,7 @@ class Stress(Flips, Gated):
         cut_off: The rows whose only edits lie past the truncation.
         unanswered: The rows left out for want of a usable answer.
         half_answered: Those of them that had an answer on one side of the edit, and so may hide a flip.
+        doubtful: The words that an edit left alone, since it might have broken the sentence.
         flip_rate: The share whose predicted label changed.
         noise_rate: The share of flips between two answers to the same text.
         excess_flip_rate: An edit's flip rate less the noise rate of its two texts. It estimates half the

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from cfinv.errors import CfinvError
+from cfinv.errors import CfinvError, listed
 from textexp.backends.classifiers import Classifier
+from textexp.edits.perturbations import Perturbed
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Coverage:
     cut_off: int
     unanswered: int
     half_answered: int
+    doubtful: int
 
     flat_estimates = True
 
@@ -44,20 +46,24 @@ class Coverage:
 
     @staticmethod
     def left_out(parts: Mapping[str, "Coverage"]) -> list[str]:
-        causes = {"cut_off": "truncation cut the edit off", "unanswered": "an answer is lacking"}
+        causes = {
+            "cut_off": "Rows not counted, since truncation cut the edit off",
+            "unanswered": "Rows not counted, since an answer is lacking",
+            "doubtful": "Doubtful words left alone, since an edit might have broken the sentence",
+        }
         sentences = []
         for count, cause in causes.items():
             if lost := [f"{name} in {n:,}" for name, each in parts.items() if (n := getattr(each, count))]:
-                sentences.append(f"Rows not counted, since {cause}: {', '.join(lost)}.")
+                sentences.append(f"{cause}: {', '.join(lost)}.")
         return sentences
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """An entry is one edit of one row: ``edits[names[test]][row]``. Only entries that differ are kept."""
+    """An entry is one edit of one row: ``edits[names[test]].texts[row]``. Only real changes are kept."""
 
     rows: Sequence[Any]
-    edits: Mapping[str, Sequence[Any]]
+    edits: Mapping[str, Perturbed]
     clusters: np.ndarray | None
     each_must_apply: bool
     changed: np.ndarray  # (edits, rows)
@@ -68,12 +74,12 @@ class Trial:
     def of(
         cls,
         rows: Sequence[Any],
-        edits: Mapping[str, Sequence[Any]],
+        edits: Mapping[str, Perturbed],
         clusters: np.ndarray | None,
         each_must_apply: bool,
     ) -> "Trial":
         changed = np.array(
-            [[new != old for old, new in zip(rows, edit, strict=True)] for edit in edits.values()]
+            [[new != old for old, new in zip(rows, edit.texts, strict=True)] for edit in edits.values()]
         )
         trial = cls(rows, edits, clusters, each_must_apply, changed, *np.nonzero(changed))
         return trial._checked(f"changes none of the {len(rows):,} texts")
@@ -87,10 +93,14 @@ class Trial:
     def names(self) -> list[str]:
         return list(self.edits)
 
+    @property
+    def notes(self) -> list[str]:
+        return list(dict.fromkeys(note for edit in self.edits.values() for note in edit.notes))
+
     @cached_property
     def texts(self) -> list[Any]:
         """Each entry's text, and then each entry's edited text."""
-        edited = list(self.edits.values())
+        edited = [edit.texts for edit in self.edits.values()]
         entries = zip(self.test, self.row, strict=True)
         return [*(self.rows[row] for row in self.row), *(edited[test][row] for test, row in entries)]
 
@@ -124,6 +134,7 @@ class Trial:
             cut_off=int(self.changed[list(tests)].any(0).sum()) - len(asked),
             unanswered=len(asked) - len(applied),
             half_answered=len(halves) - len(applied),
+            doubtful=sum(self.edits[self.names[test]].doubtful for test in tests),
         )
         clusters = self.clusters_under_noise if is_noisy else self.clusters
         return Selection(coverage, kept, owner, None if clusters is None else clusters[applied])
@@ -140,7 +151,10 @@ class Trial:
         """No flips among no edits is not a pass."""
         applies = np.isin(range(len(self.edits)), self.test)
         if not (applies.all() if self.each_must_apply else applies.any()):
-            raise CfinvError(f"nothing was tested: {' or '.join(compress(self.names, ~applies))} {problem}")
+            idle = list(compress(self.names, ~applies))
+            words = [word for name in idle for own in self.edits[name].left_alone for word in own]
+            doubt = f"; these words were left alone as doubtful: {listed(dict.fromkeys(words))}" * bool(words)
+            raise CfinvError(f"nothing was tested: {' or '.join(idle)} {problem}{doubt}")
         return self
 
 

@@ -8,6 +8,7 @@ from cfinv.errors import CfinvError
 from cfinv.gates import InconclusiveError
 from textexp.backends.classifiers import Classifier
 from textexp.behavioural.invariance import assert_invariant, stress
+from textexp.tables import stress_table
 
 
 def biased(texts):
@@ -166,3 +167,11 @@ def test_answers_follow_their_texts_or_are_refused():
     assert by_text.directions == stress(biased, TEXTS, "gender").directions
     with pytest.raises(CfinvError, match="in doubt"):
         stress(lambda texts: texts.sort(reverse=True) or biased(texts), TEXTS, "gender")
+
+
+def test_own_terms_come_from_a_table_and_doubtful_words_are_counted():
+    terms = pd.DataFrame({"class": "parent", "term": ["homme", "femme"]})
+    table = pd.DataFrame({"text": ["Voici l'homme.", "Quel homme !", "Quelle femme !"]})
+    result = stress_table(lambda texts: ["femme" in text for text in texts], table, text="text", terms=terms)
+    assert [(each.name, each.applied, each.doubtful) for each in result.perturbations] == [("terms", 2, 1)]
+    assert result.flip_rate.value == 1 and "Doubtful words" in str(result)

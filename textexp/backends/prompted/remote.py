@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 
@@ -77,25 +77,34 @@ class RemoteModel:
     def _in_parallel(self, fetch: Any, prompts: list[str]) -> None:
         self._stop.clear()
         self._failures_in_a_row = 0
-        with self._client() as client, ThreadPoolExecutor(self.endpoint.concurrency) as pool:
+        # Certificates are slow to load, and plain HTTP needs none.
+        is_secure = self._url.lower().startswith("https")
+        trust = ssl.create_default_context() if is_secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        own = threading.local()
+
+        def work(prompt: str) -> None:
+            # A shared client would search all its connections, under a lock, for every request.
+            if not hasattr(own, "client"):
+                own.client = clients.enter_context(self._client(trust))
+            fetch(own.client, prompt)
+
+        with ExitStack() as clients, ThreadPoolExecutor(self.endpoint.concurrency) as pool:
             try:
-                futures = [pool.submit(fetch, client, prompt) for prompt in prompts]
+                futures = [pool.submit(work, prompt) for prompt in prompts]
                 for future in progress(as_completed(futures), "asking", len(futures), unit="request"):
                     future.result()
             finally:  # after an error or an interrupt, requests under way still reach the cache
                 self._stop.set()
                 pool.shutdown(cancel_futures=True)
 
-    def _client(self) -> Any:
+    def _client(self, trust: ssl.SSLContext) -> Any:
         import openai
 
-        # Certificates are slow to load, and plain HTTP needs none.
-        is_secure = self._url.lower().startswith("https")
         transport = openai.DefaultHttpxClient(
             trust_env=False,
             follow_redirects=False,
             proxy=self.endpoint.proxy,
-            verify=ssl.create_default_context() if is_secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+            verify=trust,
         )
         return openai.OpenAI(
             base_url=self._url,
