@@ -61,6 +61,7 @@ class EstimatedVerification(Gated):
         rows: The size of the sample.
         contrasting_rows: How many of them differ from the commonest value of Z.
         seed: Its seed.
+        vacuous: Whether Z reaches no input, so that every predictor is invariant.
         tests: The ``SignatureTest`` of each signature.
         model: The model.
     """
@@ -71,6 +72,7 @@ class EstimatedVerification(Gated):
     rows: int
     contrasting_rows: int
     seed: int
+    vacuous: bool
     tests: dict[str, Any] = field(repr=False)
     model: scm.SCM = field(repr=False)
 
@@ -100,7 +102,10 @@ class EstimatedVerification(Gated):
             "are 95%. 3.2(3) is the repaired statement, with no path from Z to Y. Consistent is not proved; "
             "exact verdicts, and Theorems 4.2 and 4.4, need a finite model."
         )
-        return View(f"Estimated: {verdicts}.", [ReportTable("", columns, rows), note, f"{self.gate}."])
+        vacuity = f"{Shape(self.model).vacuity()} " if self.vacuous else ""
+        return View(
+            f"{vacuity}Estimated: {verdicts}.", [ReportTable("", columns, rows), note, f"{self.gate}."]
+        )
 
     def plot(self) -> Figure:
         figure, axes = subplots(size=(6, 2.2))
@@ -134,17 +139,23 @@ def verify_by_sampling(model: ModelSource, *, rows: int = 2000, seed: int = 0) -
 
     model = file_or_example(model)
     roles, shape = model.required_roles(), Shape(model)
-    affected = model.affected([roles.z])
+    affected = model.affected(roles.z_names)
     inputs = [name for name in roles.x if name not in affected]
     if not inputs:
-        raise CfinvError(f"{roles.z} reaches every input, so the graph shows no invariant one to test")
+        raise CfinvError(f"{roles.z_label} reaches every input, so the graph shows no invariant one to test")
     sample: dict[str, Any] = model.sample(rows, seed=seed).factual
-    counts = {"z": Counter(sample[roles.z].ravel().tolist()), "y": Counter(sample[roles.y].ravel().tolist())}
+    if len(roles.z_names) > 1:
+        sample[roles.z_label] = _joint_levels([sample[name] for name in roles.z_names])
+    names = {"y": roles.y, "z": roles.z_label}
+    counts = {
+        "z": Counter(sample[roles.z_label].ravel().tolist()),
+        "y": Counter(sample[roles.y].ravel().tolist()),
+    }
     # A model's names are levels, however alike they look.
     named = {name: pd.Categorical(values) for name, values in sample.items() if values.dtype == object}
     parts = [pd.get_dummies(named[x]) if x in named else sample[x].reshape(rows, -1) for x in inputs]
-    features, z, y = np.hstack(parts, dtype=float), (sample | named)[roles.z], (sample | named)[roles.y]
-    numeric = [role for role in "zy" if getattr(roles, role) not in named]
+    features, z, y = np.hstack(parts, dtype=float), (sample | named)[roles.z_label], (sample | named)[roles.y]
+    numeric = [role for role in "zy" if names[role] not in named]
     continuous = {role for role in numeric if len(counts[role]) > _MOST_DISCRETE_VALUES}
     tests = {
         "marginal": signature_test(features, z, seed=seed, continuous=continuous - {"y"}),
@@ -159,7 +170,19 @@ def verify_by_sampling(model: ModelSource, *, rows: int = 2000, seed: int = 0) -
             structure.signature, verdict, reason, test.pvalue, test.effect
         )
     contrasting = max(rows - max(counts["z"].values()), 0)
-    return EstimatedVerification(findings, inputs, shape.graphs, rows, contrasting, seed, tests, model)
+    vacuous = not shape.z_reaches_input()
+    return EstimatedVerification(
+        findings, inputs, shape.graphs, rows, contrasting, seed, vacuous, tests, model
+    )
+
+
+def _joint_levels(columns: list[np.ndarray]) -> np.ndarray:
+    """A name for each row's combination of several discrete variables."""
+    if any(each.ndim > 1 or len(set(each.tolist())) > _MOST_DISCRETE_VALUES for each in columns):
+        raise CfinvError(
+            f"with several variables as z, each must take at most {_MOST_DISCRETE_VALUES} values"
+        )
+    return np.array(list(map(repr, zip(*(each.tolist() for each in columns), strict=True))), dtype=object)
 
 
 def verify(

@@ -6,6 +6,7 @@ from cfinv.report.plotting import Figure
 from estimators.simulator.theory import INVARIANT_RULE
 from estimators.sweeps.result import Sweep
 from scm.model import SCM
+from scm.theory.shape import Shape
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -71,5 +72,5 @@ class Simulation(Sweep):
             source = f"come from {self.test_rows:,} drawn units (exact rules need a small finite model)"
         remarks = [self._path_remark(), f"Test metrics {source}. Each seed draws its own training rows."]
         if not self._has("flip_rate"):
-            remarks.append("Z never changes the input, so invariance is vacuous: every predictor has it.")
+            remarks.append(Shape(self.model).vacuity())
         return remarks + super()._remarks()

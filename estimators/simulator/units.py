@@ -1,14 +1,16 @@
 """A causal model's units as arrays: features, labels, and the features under each other value of Z."""
 
+import itertools
 import math
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cfinv.errors import CfinvError, LimitError
+from scm.core.roles import nested
 from scm.core.values import Value, Variable, as_array, as_value, at, in_order
 from scm.model import SCM
 
@@ -18,6 +20,7 @@ _MOST_INPUTS_TO_ENUMERATE = 2**12
 _MOST_CATEGORIES = 32
 _CONFOUNDER_BINS = 10
 _PILOT_ROWS = 20_000
+_FEWEST_KEPT = 1_000
 
 Variables = Mapping[str, np.ndarray]
 _Weighted = tuple[Variables, Sequence[Variables], np.ndarray, Sequence[Sequence[tuple]] | None]
@@ -56,10 +59,14 @@ class Encoding:
     def __init__(self, model: SCM) -> None:
         self.roles = roles = model.required_roles()
         pilot = model.sample(_PILOT_ROWS).factual
-        self.labels, self.levels = (_discrete_values(model, name, pilot[name]) for name in (roles.y, roles.z))
+        self.labels = _discrete_values(model, roles.y, pilot[roles.y])
+        self._z_values = {name: _discrete_values(model, name, pilot[name]) for name in roles.z_names}
+        if (count := math.prod(map(len, self._z_values.values()))) > MOST_VALUES:
+            raise LimitError(f"{roles.z_label} has {count:,} levels, and the limit is {MOST_VALUES}")
+        self.levels = tuple(map(roles.level, itertools.product(*self._z_values.values())))
         if len(pd.unique(pilot[roles.y])) < 2:
             raise CfinvError(f"{roles.y} has one value in training, so there is nothing to learn")
-        self._worlds = [{roles.z: level} for level in self.levels]
+        self._worlds = list(map(roles.setting, self.levels))
         self._categories = {
             name: values
             for name in roles.x
@@ -82,18 +89,30 @@ class Encoding:
         roles = model.required_roles()
         if (roles.x, roles.y, roles.z) != (self.roles.x, self.roles.y, self.roles.z):
             raise CfinvError("its x, y and z must be those of the training model")
-        chances = model.selection or {}
-        kept = np.array([[chances.get((y, z), 1) for z in self.levels] for y in self.labels], dtype=float)
         factual, worlds, weights, inputs = self._enumerated(model) or self._drawn(model, rows, seed)
-        if inputs is None:  # the draw has already selected on the label
-            kept /= kept.max(1, keepdims=True).clip(1e-300)
         x, y, z, counterfactuals = self._arrays(factual, worlds)
-        training, name = weights * kept[y, z], roles.confounder
+        training, name = (
+            weights * self._keep_chances(model, factual, inputs is None, y=y, z=z),
+            roles.confounder,
+        )
         confounder = _strata(factual[name]) if name and factual[name].ndim == 1 else None
         return Population(x, y, z, counterfactuals, confounder, weights, training / training.sum(), inputs)
 
+    def _keep_chances(
+        self, model: SCM, factual: Variables, is_drawn: bool, *, y: np.ndarray, z: np.ndarray
+    ) -> np.ndarray:
+        if name := model.selection_variable:
+            if not set(factual[name].tolist()) <= {0, 1} or factual[name].sum() < _FEWEST_KEPT * is_drawn:
+                raise CfinvError(f"selection: {name} must be 0 or 1, and 1 for {_FEWEST_KEPT} drawn units")
+            return factual[name]
+        chances, levels = model.selection or {}, [tuple(world.values()) for world in self._worlds]
+        kept = np.array([[chances.get((label, *z), 1) for z in levels] for label in self.labels], dtype=float)
+        if is_drawn:  # the draw has already selected on the label
+            kept /= kept.max(1, keepdims=True).clip(1e-300)
+        return kept[y, z]
+
     def _enumerated(self, model: SCM) -> _Weighted | None:
-        names, x = model.required_roles().names, self.roles.x
+        names, x = (*model.required_roles().names, *filter(None, [model.selection_variable])), self.roles.x
         if not model.is_finite or math.prod(len(model.values(n)) for n in x) > _MOST_INPUTS_TO_ENUMERATE:
             return None
         variables = [*map(Variable, names), *(at(name, **world) for world in self._worlds for name in x)]
@@ -108,10 +127,9 @@ class Encoding:
 
     def _drawn(self, model: SCM, rows: int, seed: int) -> _Weighted:
         """Selecting on the label alone reaches every Z, and still keeps a label that is rare by nature."""
-        by_label: dict[Value, dict] = defaultdict(dict)
-        for (y, z), chance in (model.selection or {}).items():
-            by_label[y][z] = chance
-        evened = {y: dict.fromkeys(row, max(row.values())) for y, row in by_label.items()}
+        table = {} if model.selection_variable else model.selection or {}
+        most = {y: max(chance for cell, chance in table.items() if cell[0] == y) for y, *_ in table}
+        evened = nested({cell: most[cell[0]] for cell in table})
         drawn = model.replace(selection=evened or None).sample(rows, worlds=self._worlds, seed=seed)
         return drawn.factual, drawn.counterfactual, np.ones(rows), None
 
@@ -120,7 +138,9 @@ class Encoding:
         if raw.shape[-1] != len(self._centre):
             raise CfinvError(f"its input has {raw.shape[-1]} features, and training's {len(self._centre)}")
         features = (raw - self._centre) / self._spread
-        y, z = _positions(self.roles.y, factual, self.labels), _positions(self.roles.z, factual, self.levels)
+        codes = [_positions(name, factual, values) for name, values in self._z_values.items()]
+        y = _positions(self.roles.y, factual, self.labels)
+        z: Any = np.ravel_multi_index(codes, [len(values) for values in self._z_values.values()])
         return features[0].copy(), y, z, _other_levels(features[1:], z)
 
     def _raw(self, columns: Variables) -> np.ndarray:

@@ -13,12 +13,14 @@ def causal_graph(model: CausalModel) -> nx.DiGraph:
     graph = nx.DiGraph()
     graph.add_nodes_from((name, {"noise": name in model.noise}) for name in model.order)
     graph.add_edges_from((parent, name) for name in model.order for parent in model.parents(name))
-    if model.roles and len(set((model.selection or {}).values())) > 1:
+    if model.selection_variable:
+        graph.nodes[model.selection_variable]["selected"] = True
+    elif len(set((model.selection or {}).values())) > 1:
         name = "S"
         while name in graph:
             name += "'"
         graph.add_node(name, noise=False, selected=True)
-        graph.add_edges_from([(model.roles.y, name), (model.roles.z, name)])
+        graph.add_edges_from((parent, name) for parent in model.selected_on)
     return graph
 
 

@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, Self
 
@@ -10,7 +10,7 @@ from cfinv.errors import CfinvError, LimitError, located, unknown
 from scm.core.equations import Equation, as_equation
 from scm.core.lookup_tables import MOST_ROWS, Mechanisms
 from scm.core.noise import FiniteNoise, as_noise, as_rational, is_symbolic, rational_noise
-from scm.core.roles import Roles, as_roles, selection_table
+from scm.core.roles import Roles, as_roles, selection_parents, selection_table
 from scm.core.values import Value, as_value
 
 MOST_VARIABLES = 50_000
@@ -27,6 +27,9 @@ class CausalModel:
         equations: Mapping[str, Any] | None = None,
         roles: Roles | Mapping[str, Any] | None = None,
     ) -> None:
+        if not isinstance(noise, Mapping):
+            hint = "; scm.from_pyro converts a Pyro program" * callable(noise)
+            raise CfinvError(f"noise must map each name to its law, and {noise!r:.60} does not{hint}")
         equations = equations or {}
         if len(noise) + len(equations) > MOST_VARIABLES:
             raise LimitError(f"the model has more than the limit of {MOST_VARIABLES:,} variables")
@@ -59,12 +62,19 @@ class CausalModel:
         with located("roles"):
             self.roles = None if roles is None else as_roles(roles)
             self.check_names(self.roles.names if self.roles else ())
-        #: P(kept | y, z) by (y, z), or None.
-        self.selection: dict[tuple[Value, Value], Any] | None = None
+        #: P(kept) by the values of the variables in ``selected_on``, or None.
+        self.selection: dict[tuple[Value, ...], Any] | None = None
+        self.selected_on: tuple[str, ...] = ()
         if self.roles and self.roles.selection is not None:
             with located("selection"):
-                domains = map(self.domains.get, (self.roles.y, self.roles.z))
-                self.selection = selection_table(self.roles, *domains)
+                self.selected_on = selection_parents(self.roles)
+                self.check_names(self.selected_on)
+                self.selection = selection_table(self.roles, self.domains)
+
+    @property
+    def selection_variable(self) -> str | None:
+        """The variable that says which units are kept, if selection is not a table over Y and Z."""
+        return self.selected_on[0] if len(self.selected_on) == 1 else None
 
     @property
     def noise(self) -> Mapping[str, Any]:
@@ -94,6 +104,15 @@ class CausalModel:
             if reached.intersection(self.parents(name)):
                 reached.add(name)
         return reached
+
+    def ancestors(self, names: Iterable[str], stop: Collection[str] = ()) -> list[str]:
+        """``names`` and their ancestors, parents first, without looking behind the variables in ``stop``."""
+        found, waiting = set(), list(names)
+        while waiting:
+            if (name := waiting.pop()) not in found:
+                found.add(name)
+                waiting += () if name in stop else self.parents(name)
+        return sorted(found, key=self.order.__getitem__)
 
     def check_names(self, names: Iterable[str]) -> None:
         for name in names:
@@ -131,7 +150,7 @@ class CausalModel:
         Args:
             noise: Noise to replace or add. A list for existing noise of the same length keeps its values.
             equations: Equations to replace or add.
-            selection: Another selection table, or None for none.
+            selection: Another selection table or variable, or None for none.
 
         Returns:
             The copy.

@@ -88,7 +88,7 @@ plans_of: Callable[[Mechanisms], dict[object, Plan]] = once_per_object(lambda _:
 def plan(model: CausalModel, terms: Sequence[Term], evidence: Sequence[Term], selected: bool) -> Plan:
     """The plan for the joint law of ``terms`` where every term of ``evidence`` is true."""
     selected = selected and model.selection is not None
-    key = (tuple(terms), tuple(evidence), selected)
+    key = (tuple(terms), tuple(evidence), selected and model.selected_on)
     plans = plans_of(model.mechanisms)
     if key not in plans:
         if len(plans) >= _MOST_KEPT_PLANS:

@@ -90,8 +90,7 @@ class Twin:
 
     def selection(self) -> tuple[int | Fixed, int]:
         """The node whose code is a unit's entry in the selection table, and the number of entries."""
-        roles = self.model.required_roles()
-        inputs = Variable(roles.y), Variable(roles.z)
+        inputs = tuple(map(Variable, self.model.selected_on))
         coded = {variable.name: self._variable(variable) for variable in inputs}
         shape = [len(each.values) for each in coded.values()]
         cells: np.ndarray = np.arange(size := math.prod(shape), dtype=code_type(size))

@@ -83,7 +83,10 @@ def file_or_example(source: ModelSource) -> SCM:
     if isinstance(source, SCM):
         return source
     if not isinstance(source, str | os.PathLike):
-        raise CfinvError(f"expected an SCM, a model file or a built-in model's name, not {source!r:.60}")
+        hint = "; scm.from_pyro converts a Pyro program" * callable(source)
+        raise CfinvError(
+            f"expected an SCM, a model file or a built-in model's name, not {source!r:.60}{hint}"
+        )
     path = Path(name := os.fspath(source))
     if path.is_file() or path.suffix or len(path.parts) > 1:
         return load(path)

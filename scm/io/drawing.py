@@ -75,17 +75,18 @@ def _graph_and_roles(source: CausalModel | Structure | nx.DiGraph) -> tuple[nx.D
         return source, None
     graph = causal_graph(source)
     if roles := source.roles:
-        graph.remove_nodes_from([n for n in source.noise if n not in roles.names and graph.out_degree(n) < 2])
+        named = {*roles.names, *source.selected_on}
+        graph.remove_nodes_from([n for n in source.noise if n not in named and graph.out_degree(n) < 2])
     return graph, roles
 
 
 def _kinds(graph: nx.DiGraph, roles: Roles | None) -> dict[str, str]:
     kinds = {name: "latent" if roles or graph.nodes[name].get("latent") else "variable" for name in graph}
     if roles:
-        affected = nx.descendants(graph, roles.z)
+        affected = set().union(*(nx.descendants(graph, z) for z in roles.z_names))
         for x in roles.x:
             kinds[x] = "input that Z affects (spurious)" if x in affected else "input that Z cannot reach"
-        kinds |= {roles.y: "label", roles.z: "Z"}
+        kinds |= {roles.y: "label"} | dict.fromkeys(roles.z_names, "Z")
     return kinds | dict.fromkeys(selected_nodes(graph), "selected on")
 
 

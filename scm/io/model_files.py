@@ -22,6 +22,7 @@ from scm.core.equations import Expression
 from scm.core.model import CausalModel
 from scm.core.networks import CoupledModel
 from scm.core.noise import FiniteNoise
+from scm.core.roles import nested
 from scm.core.values import Value, Variable, as_value, is_counted, value_from_text
 
 LARGEST_FILE = 32 * 2**20
@@ -130,10 +131,9 @@ def to_document(model: CausalModel) -> dict[str, Any]:
         document["roles"] = {"x": list(roles.x), "y": roles.y, "z": roles.z}
         if roles.confounder:
             document["roles"]["confounder"] = roles.confounder
-        if selection := model.selection:
-            labels, levels = model.values(roles.y), model.values(roles.z)
-            rows = {y: _by_value({z: str(selection[y, z]) for z in levels}) for y in labels}
-            document["roles"]["selection"] = _by_value(rows)
+        if model.selection:
+            table = nested({cell: str(chance) for cell, chance in model.selection.items()}, _by_value)
+            document["roles"]["selection"] = model.selection_variable or table
     return document
 
 

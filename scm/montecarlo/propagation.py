@@ -1,5 +1,6 @@
 """Pushing noise through the equations, for many units at once."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -105,15 +106,15 @@ def as_values(model: CausalModel, name: str, state: Any) -> np.ndarray:
 
 def keep_chances(model: CausalModel, states: Mapping[str, Any]) -> np.ndarray:
     """Each unit's probability of being kept by selection."""
-    roles = model.required_roles()
-    y, z = (
+    columns = [
         as_values(model, name, np.asarray(states[name]) if name in model.domains else states[name])
-        for name in (roles.y, roles.z)
-    )
-    chances = np.full(np.broadcast_shapes(y.shape, z.shape), np.nan)
+        for name in model.selected_on
+    ]
+    chances = np.full(np.broadcast_shapes(*map(np.shape, columns)), np.nan)
     for cell, chance in (model.selection or {}).items():
-        label, level = (as_array((value,))[0] for value in cell)
-        chances[(y == label) & (z == level)] = float(chance)
+        matches = (column == as_array((value,))[0] for column, value in zip(columns, cell, strict=True))
+        chances[functools.reduce(np.logical_and, matches)] = float(chance)
     if np.isnan(chances).any():
-        raise CfinvError(f"selection: {roles.y} and {roles.z} took values for which it has no entry")
+        wanted = "other than 0 and 1" if model.selection_variable else "for which it has no entry"
+        raise CfinvError(f"selection: {' and '.join(model.selected_on)} took values {wanted}")
     return chances

@@ -126,7 +126,7 @@ def _draw_codes(law: FiniteNoise, uniform: np.ndarray) -> np.ndarray:
 
 
 def _selected_noise(model: CausalModel, n: int, generator: np.random.Generator) -> States:
-    """Rejection sampling: selection acts on each unit's factual Y and Z."""
+    """Rejection sampling: selection acts on each unit's factual values."""
     likeliest = FiniteNoise((), tuple((model.selection or {}).values())).floats.max()
     parts: list[States] = []
     drawn = kept = 0

@@ -94,6 +94,8 @@ _of_graph("no-confounding", "Y and Z have no common cause", Shape.confounding, c
     "every unit is equally likely to be kept for training", {"selected": False}, graph_check=Shape.selection
 )
 def no_selection(problem: Problem) -> Witness | None:
+    if problem.model.selection_variable:
+        return problem.shape.selection()
     if not problem.keep_weights:
         return None
     first, *others = (problem.keep_weights[cell] for cell in problem.population.marginal("yz"))
@@ -187,7 +189,7 @@ def common_z(problem: Problem) -> Witness | None:
     labels = len(problem.training.marginal("y"))
     if any(len(law.marginal("y")) == labels for law in problem.training.split("z").values()):
         return None
-    return Witness(f"no value of {problem.roles.z} occurs with all {labels} labels")
+    return Witness(f"no value of {problem.roles.z_label} occurs with all {labels} labels")
 
 
 @named_condition("every invariant predictor is independent of Z")

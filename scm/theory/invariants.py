@@ -12,7 +12,9 @@ from scm.theory.laws import Input
 def potential_inputs(model: SCM, levels: Sequence[Value], selected: bool) -> Plan:
     """The plan for X(z), for each of ``levels`` in turn."""
     roles = model.required_roles()
-    return plan(model, [at(name, **{roles.z: level}) for level in levels for name in roles.x], (), selected)
+    return plan(
+        model, [at(name, **roles.setting(level)) for level in levels for name in roles.x], (), selected
+    )
 
 
 def components(model: SCM, levels: Sequence[Value]) -> list[list[Input]]:

@@ -53,6 +53,7 @@ class PredictorCheck(Result):
         parity_gap: The gap over all units.
         equalised_odds: Whether the prediction is independent of Z given Y.
         odds_gap: The largest gap within a label.
+        vacuous: Whether Z changes no input, so that every predictor is invariant.
         law: The training law, with the prediction in the field m.
         problem: The problem of the model.
     """
@@ -64,6 +65,7 @@ class PredictorCheck(Result):
     parity_gap: Fraction
     equalised_odds: bool
     odds_gap: Fraction
+    vacuous: bool
     law: Law = field(repr=False)
     problem: Problem = field(repr=False)
 
@@ -82,7 +84,8 @@ class PredictorCheck(Result):
 
     def view(self) -> View:
         if not (flip := self.witness):
-            return View("The predictor is counterfactually invariant.", [self._table()])
+            verdict = "The predictor is counterfactually invariant."
+            return View(self.problem.shape.vacuity() if self.vacuous else verdict, [self._table()])
         describe = self.problem.describe
         first, second = (
             f"{show(prediction)} under {describe('z', level)} (input {describe('x', x)})"
@@ -138,7 +141,9 @@ def check_predictor(model: SCM, predictor: PredictorForm, *, selected: bool = Fa
                 noise = unit(joint, problem.model, outcome)
                 witness = Flip(noise, levels, pair, (rule[pair[0]], rule[pair[1]]))
     share, parity, odds = ratio(flipped, sum(entries)), _gap(law), max(map(_gap, law.split("y").values()))
-    return PredictorCheck(not flipped, share, witness, not parity, parity, not odds, odds, law, problem)
+    return PredictorCheck(
+        not flipped, share, witness, not parity, parity, not odds, odds, problem.vacuous, law, problem
+    )
 
 
 def _gap(law: Law) -> Fraction:

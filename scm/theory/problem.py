@@ -1,5 +1,6 @@
 """A prediction problem: a finite model with roles, a family of target domains, and a loss."""
 
+import itertools
 import math
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -57,14 +58,15 @@ class Problem:
         self.loss = LOSSES[loss](self.labels)
         self.shape = Shape(model)
 
-    @cached_property
-    def _plan(self) -> Plan:
-        return plan(self.model, [Variable(name) for name in self.roles.names], (), False)
+    def _plan(self, selected: bool) -> Plan:
+        return plan(self.model, [Variable(name) for name in self.roles.names], (), selected)
 
     @cached_property
-    def levels(self) -> tuple[Value, ...]:
-        """The values that some setting of the noise gives Z."""
-        return in_order(outcome[len(self.roles.x) + 1] for outcome in self._plan.outcomes)
+    def levels(self) -> tuple[Any, ...]:
+        """The values that some setting of the noise gives Z; for several variables, all combinations."""
+        outcomes, start = self._plan(False).outcomes, len(self.roles.x) + 1
+        each = [in_order(row[start + index] for row in outcomes) for index in range(len(self.roles.z_names))]
+        return tuple(map(self.roles.level, itertools.product(*each)))
 
     @cached_property
     def components(self) -> list[list[Input]]:
@@ -75,21 +77,32 @@ class Problem:
     def component_of(self) -> dict[Input, int]:
         return {x: m for m, members in enumerate(self.components) for x in members}
 
+    @property
+    def vacuous(self) -> bool:
+        """Whether no change of Z alters any unit's input, so that every predictor is invariant."""
+        return all(len(members) == 1 for members in self.components)
+
+    def _law(self, selected: bool) -> Law:
+        joint, roles, width = self._plan(selected), self.roles, len(self.roles.x)
+        z = slice(width + 1, width + 1 + len(roles.z_names))
+
+        def unit(row: tuple[Value, ...]) -> UnitValues:
+            x, confounder = row[:width], row[-1] if roles.confounder else None
+            return UnitValues(x, self.component_of[x], row[width], roles.level(row[z]), confounder)
+
+        rows = zip(joint.outcomes, weights(joint, self.model).entries, strict=True)
+        return Law((unit(row), weight) for row, weight in rows if weight)
+
     @cached_property
     def population(self) -> Law:
         """The law before selection."""
-        width, component_of = len(self.roles.x), self.component_of
-        padding = () if self.roles.confounder else (None,)
-        return Law(
-            (UnitValues(row[:width], component_of[row[:width]], *row[width:], *padding), weight)
-            for row, weight in zip(self._plan.outcomes, weights(self._plan, self.model).entries, strict=True)
-            if weight
-        )
+        return self._law(selected=False)
 
     @cached_property
-    def keep_weights(self) -> dict[tuple[Value, Value], Any]:
-        """The selection table up to a factor, in the arithmetic of the laws."""
-        selection = self.model.selection or {}
+    def keep_weights(self) -> dict[tuple[Value, Any], Any]:
+        """A selection table by (y, z), up to a factor, in the arithmetic of the laws."""
+        table = {} if self.model.selection_variable else self.model.selection or {}
+        selection = {(cell[0], self.roles.level(cell[1:])): chance for cell, chance in table.items()}
         if any(map(is_symbolic, selection.values())):
             from scm.exact.rational_functions import in_model_field
 
@@ -100,17 +113,25 @@ class Problem:
     @cached_property
     def training(self) -> Law:
         """The law after selection."""
-        if not self.keep_weights:
-            return self.population
-        keep = self.keep_weights
-        law = Law((unit, weight * keep[unit.y, unit.z]) for unit, weight in self.population.weights)
+        if keep := self.keep_weights:
+            law = Law((unit, weight * keep[unit.y, unit.z]) for unit, weight in self.population.weights)
+        else:
+            law = self._law(selected=True) if self.model.selection else self.population
         if not law.weights:
             raise impossible(self.model, None, selected=True)
         return law
 
     @cached_property
+    def selectable(self) -> Law:
+        """What a target domain selects from on Y and Z. Selection on other variables stays as in training."""
+        if not self.shape.other_selection():
+            return self.population
+        cells = self.population.split("yz") | self.training.split("yz")
+        return Law(row for law in cells.values() for row in law.weights)
+
+    @cached_property
     def family(self) -> Family:
-        return Family(self.family_kind, self.population, self.training)
+        return Family(self.family_kind, self.selectable, self.training)
 
     def _best_rule(self, domain: Mapping[Any, Any] | None, given: str) -> Rule:
         law = self.training if domain is None else self.family.law(self.family.mixture(domain))
@@ -213,12 +234,13 @@ class Problem:
         Returns:
             Text such as "W=1, Y=0".
         """
-        names = {"x": self.roles.x, "y": [self.roles.y], "z": [self.roles.z], "u": [self.roles.confounder]}
+        roles = self.roles
+        names = {"x": roles.x, "y": [roles.y], "z": roles.z_names, "u": [roles.confounder]}
 
         def spelt(field: str, value: Any) -> str:
             if field == "m":
                 return self._component_name(value)
-            return assignment(names[field], value if field == "x" else [value])
+            return assignment(names[field], value if isinstance(value, tuple) else [value])
 
         return ", ".join(map(spelt, fields, (values,) if len(fields) == 1 else values))
 

@@ -68,6 +68,7 @@ class Verification(GatedUnderLoss):
         inputs: The input's variables.
         components: The values of the maximal invariant, each as the list of its inputs.
         purely_spurious: Whether Y is independent of X given the maximal invariant and Z.
+        vacuous: Whether Z changes no input, so that every predictor is invariant.
         invariant_risk: The training risk of the invariant risk minimiser.
         worst_case_risk: Its largest risk over the family.
         statements: The check of each statement, by name.
@@ -83,6 +84,7 @@ class Verification(GatedUnderLoss):
     inputs: tuple[str, ...]
     components: list[list[Input]]
     purely_spurious: bool
+    vacuous: bool
     invariant_risk: Any
     worst_case_risk: Any
     statements: dict[str, StatementCheck]
@@ -122,7 +124,8 @@ class Verification(GatedUnderLoss):
         summary = headline({name: check.heading for name, check in checks}, _HEADINGS)
         sections: list[str | ReportTable] = [self._setting(), ReportTable("", columns, rows), *witnesses]
         sections += [self._components(), *self._risks(), f"{self.gate}."]
-        return View(summary or "No statement applies to this model.", sections)
+        vacuity = f"{self.problem.shape.vacuity()} " if self.vacuous else ""
+        return View(vacuity + (summary or "No statement applies to this model."), sections)
 
     def _setting(self) -> str:
         problem, graphs = self.problem, " and ".join(self.graphs)
@@ -228,6 +231,7 @@ def verify(
         inputs=tuple(problem.roles.x),
         components=problem.components,
         purely_spurious=conditions.purely_spurious.failure(problem) is None,
+        vacuous=problem.vacuous,
         invariant_risk=problem.risk(rule),
         worst_case_risk=problem.worst_case_risk(rule),
         statements=checks,

@@ -7,7 +7,7 @@ from typing import Any
 import sympy
 
 from scm.core.noise import FiniteNoise
-from scm.core.roles import Roles
+from scm.core.roles import Roles, nested
 from scm.core.values import assignment
 from scm.model import SCM
 from scm.theory.search.generation import GeneratorSettings
@@ -18,8 +18,12 @@ def _free_law(name: str, size: int, given: str = "") -> list[Any]:
     return [1 - sum(rest), *rest]
 
 
+def _keep_symbol(cell: Sequence[Any]) -> Any:
+    return sympy.Symbol(f"s({','.join(map(str, cell))})")
+
+
 def _free_selection(labels: Sequence[Any], levels: Sequence[Any]) -> dict[Any, dict[Any, Any]]:
-    return {y: {z: sympy.Symbol(f"s({y},{z})") for z in levels} for y in labels}
+    return {y: {z: _keep_symbol((y, z)) for z in levels} for y in labels}
 
 
 def freed(model: SCM) -> SCM:
@@ -32,12 +36,10 @@ def freed(model: SCM) -> SCM:
         first, *possible = (value for value, chance in zip(values, chances, strict=True) if chance)
         symbols = {value: sympy.Symbol(f"P({name}={value})") for value in possible}
         noise[name] = dict.fromkeys(values, 0) | symbols | {first: 1 - sum(symbols.values())}
-    if not (roles := model.roles) or not model.selection:
+    if not model.selection or model.selection_variable:
         return model.replace(noise=noise)
-    selection = _free_selection(model.values(roles.y), model.values(roles.z))
-    for (y, z), chance in model.selection.items():
-        selection[y][z] *= int(chance != 0)
-    return model.replace(noise=noise, selection=selection)
+    selection = {cell: _keep_symbol(cell) * int(chance != 0) for cell, chance in model.selection.items()}
+    return model.replace(noise=noise, selection=nested(selection))
 
 
 class _GeneralModel:

@@ -27,6 +27,7 @@ from scm.theory.families import FAMILIES
 from scm.theory.laws import Witness
 from scm.theory.problem import Problem
 from scm.theory.search.generation import designs_for
+from scm.theory.shape import Shape
 from scm.theory.statements import THEOREMS, Statement, forms, with_conjectures
 from scm.theory.summaries import headline, statements_gate
 from scm.theory.veitch2021.general_models import freed, general_model
@@ -130,6 +131,8 @@ class Proofs(Gated):
         )
         table = ReportTable("", ["Statement", "Shape", "Family", "M", "Result"], rows)
         summary = summary or "No statement applies for all parameter values."
+        if self.model and not (shape := Shape(self.model)).z_reaches_input():
+            summary = f"{shape.vacuity()} {summary}"
         return View(summary, [table, scope, *notes, f"{self.gate}."])
 
     def plot(self) -> Figure:
@@ -250,7 +253,7 @@ def _transfer_identity(problem: Problem) -> bool:
     label is additive in the two.
     """
     if problem.family_kind == "selection":
-        return not any(problem.population.differences("m", "z", "y"))
+        return not any(problem.selectable.differences("m", "z", "y"))
     law = problem.training
     stable = not any(law.differences("m", "u", "y"))
     return stable or not (any(law.differences("m", "u")) or conditions.interaction(problem, law))
