@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from estimators.independence.blocks import RowBlocks
 from estimators.kernel.forms import dense_blocks
 from estimators.kernel.kernels import Kernel, close_gaps, squared_distances
 from estimators.kernel.lowrank import Factor, even_reach, factorise
@@ -17,20 +18,23 @@ _ROWS_FOR_SKEW = 500
 _FAR = 1e4  # bandwidths; taking off the mean of such outliers could round the other rows together
 _COLUMNS = 512  # of the permuted vectors at a time
 _SUMMED_COLUMNS = 8192
-_LARGE_SHARE = 0.12  # of the units; from here up, a matrix product sums a set faster than picking them out
+_LARGE_SHARE = 0.12  # of the blocks; from here up, a matrix product sums a set faster than picking them out
 
 Vectors = Callable[[slice], np.ndarray]  # the given entries (..., rows) of some vectors
-SetForms = Callable[[np.ndarray], np.ndarray]  # v'Cv for the indicator v of each row of units (sets, k)
+SetForms = Callable[[np.ndarray], np.ndarray]  # v'Cv for the indicator v of each row of blocks (sets, k)
 
 
-def gram(scores: np.ndarray, kernel: Kernel, dense: bool) -> "Gram":
-    """The cheaper representation. It depends on the scores alone, as an exact permutation test needs."""
+def gram(scores: np.ndarray, kernel: Kernel, dense: bool, blocks: RowBlocks | None = None) -> "Gram":
+    """The cheaper representation. It depends on the scores alone, as an exact permutation test needs.
+
+    ``blocks`` are those whose cells and forms will be asked for, so that a dense matrix needs one pass.
+    """
     n, x = len(scores), _points(scores, kernel)
     if not dense and n >= _FEWEST_ROWS_TO_FACTORISE:
         factor = factorise(x[None], kernel, even_reach(n, 16), min(n // 2, _MOST_RANK))
         if factor.accurate or n > MOST_DENSE_ROWS:
             return LowRankGram(factor)
-    return DenseGram(x, kernel)
+    return DenseGram(x, kernel, blocks)
 
 
 def factored(scores: np.ndarray, kernel: Kernel) -> "LowRankGram":
@@ -106,11 +110,12 @@ class LowRankGram:
         sums = self.sums(cells, cells.max() + 1)
         return sums @ sums.T, ((rows, sums @ block) for rows, block in self._narrow_blocks(_SUMMED_COLUMNS))
 
-    def of_units(self, units: np.ndarray, count: int) -> SetForms:
-        """The forms of sets of units, given each row's unit."""
+    def block_forms(self, blocks: RowBlocks) -> SetForms:
+        """The forms of sets of blocks."""
         from scipy.sparse import csr_array
 
-        sums = self.sums(units, count)
+        count = len(blocks.owners)
+        sums = self.sums(blocks.of_rows, count)
 
         def forms(sets: np.ndarray) -> np.ndarray:
             if sets.shape[1] > _LARGE_SHARE * count:
@@ -133,16 +138,25 @@ class LowRankGram:
 class DenseGram:
     """C in blocks of rows, with the attributes and most methods of ``LowRankGram``."""
 
-    def __init__(self, x: np.ndarray, kernel: Kernel) -> None:
+    def __init__(self, x: np.ndarray, kernel: Kernel, blocks: RowBlocks | None) -> None:
         self._x, self._kernel = x, kernel
         self.held_rows = n = len(x)
         self._kept: list[tuple[slice, np.ndarray]] = []
-        if n <= _MOST_KEPT_ROWS:
+        if n <= _MOST_KEPT_ROWS and blocks is None:
             self._kept = list(self._blocks())
+        if blocks:
+            count, cells = len(blocks.owners), blocks.cells.max() + 1
+            in_block, in_cell = _membership(blocks.of_rows, count), _membership(blocks.owners, cells)
+            self._by_cell, self._by_block = np.empty((cells, n)), np.zeros((count, count))
         means, squares = np.empty(n), 0.0
         for rows, block in self._blocks():
             means[rows] = block.mean(1)
             squares += np.vdot(block, block)
+            if blocks:
+                sums = in_block @ block.T
+                self._by_cell[:, rows] = in_cell @ sums
+                present, places = np.unique(blocks.of_rows[rows], return_inverse=True)
+                self._by_block[present] += _membership(places, len(present)) @ sums.T
         self._means, self.residual_roots = means, np.zeros(n)
         self.diagonal = means.mean() - 2 * means
         self.square_trace = float(squares - 2 * n * means @ means + (n * means.mean()) ** 2)
@@ -165,15 +179,13 @@ class DenseGram:
         return float((matrix @ matrix * matrix).sum() * (self.square_trace / (matrix**2).sum()) ** 1.5)
 
     def cell_products(self, cells: np.ndarray) -> tuple[np.ndarray, Iterator[tuple[slice, np.ndarray]]]:
-        members = _membership(cells, cells.max() + 1)
-        products = self.times(members.toarray())
-        return members @ products.T, iter([(slice(None), products)])
+        products = _centred(self._by_cell - np.outer(np.bincount(cells), self._means))
+        return _membership(cells, len(products)) @ products.T, iter([(slice(None), products)])
 
-    def of_units(self, units: np.ndarray, count: int) -> SetForms:
-        members, matrix = _membership(units, count), np.zeros((count, count))
-        for rows, block in self._blocks():
-            centred = block - self._means - (self._means[rows, None] - self._means.mean())
-            np.add.at(matrix, units[rows], (members @ centred.T).T)
+    def block_forms(self, blocks: RowBlocks) -> SetForms:
+        count, sizes = len(blocks.owners), np.bincount(blocks.of_rows)
+        offsets = np.outer(sizes, np.bincount(blocks.of_rows, self._means - self._means.mean() / 2))
+        matrix = self._by_block - offsets - offsets.T
 
         def forms(sets: np.ndarray) -> np.ndarray:
             if sets.shape[1] > _LARGE_SHARE * count:

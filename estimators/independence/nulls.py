@@ -6,59 +6,27 @@ from functools import partial
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from estimators.independence.blocks import RowBlocks
 from estimators.independence.gram import Gram
 
 _HELD_ENTRIES = 10**7
 _ROWS_PER_ROTATION = 4
-_MOST_LARGEST_BLOCKS = 1536
-_BLOCKS_OF_A_SIZE, _FEWEST_IN_A_CELL, _GROWTH = 512, 8, 8
 
 
 def permuted_cells(
-    gram: Gram, cells: np.ndarray, count: int, rng: np.random.Generator, done: Callable[[int], object]
+    gram: Gram, blocks: RowBlocks, count: int, rng: np.random.Generator, done: Callable[[int], object]
 ) -> np.ndarray:
-    """Each cell's form over its size (cells, count) under random permutations. Rows must be in random order.
-
-    Many rows are dealt into blocks within their cells, and blocks of one size are permuted among the cells.
-    Those permutations form a group, so the test stays exact, at a cost that barely grows with rows or cells.
-    """
-    sizes = np.bincount(cells)
-    # Cells go in the order in which they first occur, so that their names change nothing.
-    ranked = np.unique(cells, return_index=True)[1].argsort()
-    blocks = _block_counts(sizes[ranked])
-    owners = np.concatenate([np.repeat(np.arange(len(sizes)), tier) for tier in blocks])
-    lengths = np.repeat(_GROWTH ** np.arange(len(blocks)), blocks.sum(1))
-    by_owner = owners.argsort(stable=True)
-    units = np.empty_like(cells)
-    units[ranked.argsort()[cells].argsort(stable=True)] = np.repeat(by_owner, lengths[by_owner])
-    forms = gram.of_units(units, len(owners))
-    tiers = np.split(np.arange(len(owners)), blocks.sum(1).cumsum()[:-1])
-    places = np.split(by_owner, blocks.sum(0).cumsum()[:-1])
+    """Each cell's form over its size (cells, count), under random permutations of the blocks."""
+    sizes, forms = np.bincount(blocks.cells), gram.block_forms(blocks)
+    places = [np.flatnonzero(blocks.owners == cell) for cell in range(len(sizes))]
     if len(sizes) == 2:  # C is centred, so the two forms are equal
         places = [min(places, key=len)]
-    draws, step = np.empty((len(sizes), count)), max(1, _HELD_ENTRIES // 4 // len(owners))
+    draws, step = np.empty((len(sizes), count)), max(1, _HELD_ENTRIES // 4 // len(blocks.owners))
     for start in range(0, count, step):
-        size = min(step, count - start)
-        order = np.hstack([rng.permuted(np.broadcast_to(tier, (size, len(tier))), axis=1) for tier in tiers])
-        draws[ranked, start : start + size] = [forms(order[:, own]) for own in places]
-        done(size)
+        order = blocks.shuffles(min(step, count - start), rng)
+        draws[:, start : start + len(order)] = [forms(order[:, own]) for own in places]
+        done(len(order))
     return draws / sizes[:, None]
-
-
-def _block_counts(sizes: np.ndarray) -> np.ndarray:
-    """How many blocks of 1, 8, 64, ... rows each cell is dealt into, as (sizes of block, cells).
-
-    Every size gets enough blocks, from every cell and in proportion, for its permutations to vary freely.
-    """
-    tiers, left = [], sizes
-    while left.sum() > _MOST_LARGEST_BLOCKS:
-        # Larger blocks carry more of a true difference into the null, so no more are made than needed.
-        room = (_GROWTH * _MOST_LARGEST_BLOCKS - left.sum()) // (_GROWTH - 1)
-        kept = np.maximum(left * max(room, _BLOCKS_OF_A_SIZE) // left.sum(), _FEWEST_IN_A_CELL)
-        larger = (left - kept).clip(0) // _GROWTH
-        tiers.append(left - _GROWTH * larger)
-        left = larger
-    return np.array([*tiers, left])
 
 
 def permuted_forms(

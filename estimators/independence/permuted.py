@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from estimators.independence.blocks import RowBlocks
 from estimators.independence.effects import CellProducts, hsic
 from estimators.independence.gram import Gram, gram
 from estimators.independence.nulls import cell_cumulants, cumulants, permuted_cells, permuted_forms, spread
@@ -20,20 +21,22 @@ def permutation_terms(
 ) -> LabelTerms:
     """With no permutations, the terms have the cumulants of all of them."""
     order = rng.permutation(len(stratum.z))
-    matrix = gram(stratum.scores[order], kernel, dense)
-    terms = _measured if stratum.levels is None else _discrete
-    return terms(matrix, stratum.z[order], permutations, rng, done)
+    scores, z = stratum.scores[order], stratum.z[order]
+    if stratum.levels is None:
+        return _measured(gram(scores, kernel, dense), z, permutations, rng, done)
+    blocks = RowBlocks.dealt(z)
+    return _discrete(gram(scores, kernel, dense, blocks), blocks, permutations, rng, done)
 
 
 def _discrete(
-    matrix: Gram, cells: np.ndarray, permutations: int, rng: np.random.Generator, done: Done
+    matrix: Gram, blocks: RowBlocks, permutations: int, rng: np.random.Generator, done: Done
 ) -> LabelTerms:
-    products = CellProducts(matrix, cells)
+    products = CellProducts(matrix, blocks.cells)
     observed, effect = products.sums.diagonal() / products.sizes, products.overall()
     overall, *by_cell = cell_cumulants(matrix, 0.0 if permutations else matrix.cube_trace(), products.sizes)
     effects = products.against_rest() if len(observed) > 2 else []
     if permutations:
-        draws = permuted_cells(matrix, cells, permutations, rng, done)
+        draws = permuted_cells(matrix, blocks, permutations, rng, done)
         whole = StatisticTerm(float(observed.sum()), effect, draws.sum(0))
         parts = list(map(StatisticTerm, observed, effects, draws))
     else:
