@@ -53,11 +53,10 @@ def size():
     ]:
         samples = draw(model, predictor, NULL_SAMPLES, conditional)
         yield name, rejections(samples, **options), rejections(samples, 0, **options)
-    samples = [(scores, z > 0, y) for scores, z, y in draw(regression(), lambda units: units["W"], 400)]
-    yield (
-        "Continuous Y (400 samples)",
-        *(rejections(samples, count, continuous="y") for count in (PERMUTATIONS, 0)),
-    )
+    for name, noise in [("Continuous Y", 1), ("Continuous Y, predicted closely", 0.1)]:
+        drawn = draw(regression(), lambda units, noise=noise: units["Y"] + noise * units["NW"], 400)
+        samples = [(scores, z > 0, y) for scores, z, y in drawn]
+        yield f"{name} (400 samples)", *(rejections(samples, n, continuous="y") for n in (PERMUTATIONS, 0))
 
 
 def power():

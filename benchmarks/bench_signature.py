@@ -1,4 +1,4 @@
-"""The permutation test beside hyppo and our dense path; a million rows; and cfinv audit from the shell."""
+"""The permutation test beside hyppo and our dense path; a million rows; and audits, beside fairlearn."""
 
 import os
 import subprocess
@@ -10,10 +10,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from hyppo.ksample import MMD
+from fairlearn import metrics as fair
+from scipy.special import expit, softmax
 
 from benchmarks.bench_penalties import keep_freed_memory, median_distance, predictions
 from benchmarks.timing import best_seconds, duration, print_table
+from estimators import audit
 from estimators.independence.testing import signature_test
 
 ROWS, PEER_ROWS, PERMUTATIONS = 10_000, 1_000, 1_000
@@ -35,6 +37,8 @@ def once(call):
 
 def hyppo_seconds(x, z, bandwidth):
     """Extrapolated: the cost of one more permutation at 1,000 rows, scaled by the square of the rows."""
+    from hyppo.ksample import MMD
+
     a, b = (x[:PEER_ROWS][z[:PEER_ROWS] == level] for level in (0, 1))
     test = MMD(gamma=0.5 / bandwidth**2).test
     with warnings.catch_warnings(action="ignore"):
@@ -104,10 +108,58 @@ def audits():
             yield f"{n:,}", duration(seconds)
 
 
+def scored(rows, groups=2, classes=2):
+    rng = np.random.default_rng(0)
+    y, z = rng.integers(classes, size=rows), rng.integers(groups, size=rows)
+    if classes == 2:
+        return pd.DataFrame({"p": expit(4 * y - 2 + 2 * rng.normal(size=rows)), "y": y, "z": z})
+    scores = softmax(rng.normal(size=(rows, classes)) + 2 * np.eye(classes)[y], axis=1)
+    return pd.DataFrame(scores).add_prefix("p").assign(y=y, z=z)
+
+
+def auditing(table):
+    return lambda: audit(table, list(table.filter(like="p")), "z", "y", structure="anti-causal").verdict
+
+
+def cpu_seconds(*calls, rounds=1):
+    """The least CPU time of each call. They take turns."""
+    best = [float("inf")] * len(calls)
+    for index, call in [*enumerate(calls)] * rounds:
+        start = time.process_time()
+        call()
+        best[index] = min(best[index], time.process_time() - start)
+    return best
+
+
+def audit_scaling():
+    for name, tables, rounds in [
+        ("20,000 rows: 2 groups, then 50", (scored(20_000), scored(20_000, 50)), 5),
+        *[
+            (f"Ten classes: {n:,} rows, then {10 * n:,}", (scored(n, 2, 10), scored(10 * n, 2, 10)), 2)
+            for n in (2_000, 10_000, 20_000)
+        ],
+    ]:
+        first, second = cpu_seconds(*map(auditing, tables), rounds=rounds)
+        yield name, duration(first), duration(second), f"{second / first:.1f}x"
+    table = scored(10**6, 50)
+    rows = {"y_true": table.y, "y_pred": (table.p >= 0.5) * 1, "sensitive_features": table.z}
+    bootstrap = {"n_boot": 100, "ci_quantiles": [0.025, 0.975], "random_state": 0}
+    ours, peer = cpu_seconds(
+        auditing(table), lambda: fair.MetricFrame(metrics=fair.selection_rate, **rows, **bootstrap)
+    )
+    yield (
+        "A million rows, 50 groups: ours, then fairlearn",
+        duration(ours),
+        duration(peer),
+        f"{peer / ours:.1f}x",
+    )
+
+
 if __name__ == "__main__":
     # A child's peak memory starts at its parent's, so this comes first.
     print_table("One million rows", ["Work", "Time", "Peak memory of the process"], million_rows())
     print_table("cfinv audit on a CSV file, from start to exit", ["Rows", "Time"], audits())
+    print_table("Audits, in CPU time", ["Work", "First", "Second", "Ratio"], audit_scaling())
     keep_freed_memory()
     columns = ["Bandwidth", "Ours", "Our dense path", "Speed-up", "hyppo (extrapolated)", "Speed-up", "Error"]
     print_table(f"{PERMUTATIONS:,} permutations of {ROWS:,} rows", columns, permutation_tests())
