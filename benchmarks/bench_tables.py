@@ -1,6 +1,8 @@
 """The table reader against pandas, from the file to a text, a number and a level column."""
 
+import multiprocessing
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,30 +13,29 @@ from cfinv import read_table
 from cfinv.columns import levels, numbers, texts
 
 ROWS = 1_000_000
-rng = np.random.default_rng(0)
-plain = pd.DataFrame(
-    {
-        "text": [f"review number {i} says that it fits well" for i in range(ROWS)],
-        "score": rng.random(ROWS),
-        "label": rng.choice(["yes", "no"], ROWS),
-    }
-)
-quoted = plain.assign(text=plain["text"] + ', "really"')
 CASES = {
-    "CSV": ("t.csv", lambda path: plain.to_csv(path, index=False), pd.read_csv),
-    "CSV with quotes": ("t.csv", lambda path: quoted.to_csv(path, index=False), pd.read_csv),
+    "CSV": ("t.csv", "to_csv", {"index": False}, pd.read_csv),
+    "CSV with quotes": ("t.csv", "to_csv", {"index": False}, pd.read_csv),
     "CSV with decimal commas": (
         "t.csv",
-        lambda path: plain.to_csv(path, index=False, sep=";", decimal=","),
-        lambda path: pd.read_csv(path, sep=";", decimal=","),
+        "to_csv",
+        {"index": False, "sep": ";", "decimal": ","},
+        partial(pd.read_csv, sep=";", decimal=","),
     ),
     "JSON Lines": (
         "t.jsonl",
-        lambda path: plain.to_json(path, orient="records", lines=True),
-        lambda path: pd.read_json(path, lines=True),
+        "to_json",
+        {"orient": "records", "lines": True},
+        partial(pd.read_json, lines=True),
     ),
-    "Parquet": ("t.parquet", plain.to_parquet, pd.read_parquet),
+    "Parquet": ("t.parquet", "to_parquet", {}, pd.read_parquet),
 }
+
+
+def table(rows, is_quoted):
+    rng, ending = np.random.default_rng(0), ', "really"' * is_quoted
+    words = [f"review number {row} says that it fits well{ending}" for row in range(rows)]
+    return pd.DataFrame({"text": words, "score": rng.random(rows), "label": rng.choice(["yes", "no"], rows)})
 
 
 def ours(path):
@@ -42,16 +43,38 @@ def ours(path):
     return texts(frame, "text"), numbers(frame, "score"), levels(frame, "label")
 
 
-def theirs(frame):
+def theirs(read, path):
+    frame = read(path)
     return frame["text"].tolist(), frame["score"].to_numpy(), pd.factorize(frame["label"], sort=True)
 
 
-def row(title, name, write, read):
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, name)
-        write(path)
-        return title, *map(duration, best_seconds(lambda: ours(path), lambda: theirs(read(path)), at_least=2))
+def peak_memory(job, path):
+    """The most that a fresh process holds, its libraries included. Needs Linux."""
+    job(path)
+    status = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
+    return f"{int(status['VmHWM'].split()[0]) / 1024:.0f} MiB"
 
 
-rows = (row(title, *case) for title, case in CASES.items())
-print_table(f"{ROWS:,} rows", ["File", "cfinv", "pandas"], rows)
+def row(title, name, writer, options, read):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool,
+    ):
+        path, jobs = Path(folder, name), (ours, partial(theirs, read))
+        getattr(table(ROWS, "quotes" in title), writer)(path, **options)
+        memory = [pool.apply(peak_memory, (job, path)) for job in jobs]
+        calls = [partial(job, path) for job in (read_table, read, *jobs)]
+        return title, *map(duration, best_seconds(*calls, at_least=5)), *memory
+
+
+if __name__ == "__main__":
+    columns = [
+        "File",
+        "cfinv: read",
+        "pandas: read",
+        "cfinv: read and use",
+        "pandas: read and use",
+        "cfinv: peak",
+        "pandas: peak",
+    ]
+    print_table(f"{ROWS:,} rows", columns, (row(title, *case) for title, case in CASES.items()))

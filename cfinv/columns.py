@@ -1,6 +1,7 @@
 """A column of any DataFrame as texts, numbers or levels. Errors name the column, the row and the value."""
 
 import contextlib
+import re
 import unicodedata
 from collections.abc import Iterable
 from typing import Any
@@ -15,6 +16,7 @@ from cfinv import numerals
 from cfinv.errors import CfinvError, unknown
 from cfinv.levels import Levels, fold, read_levels
 
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _TWO_MARKS = "its mark could be for decimals or thousands; save the numbers without thousands marks"
 
 
@@ -56,15 +58,35 @@ def cell_error(frame: pd.DataFrame, name: object, is_wrong: Any, problem: str) -
 def texts(frame: pd.DataFrame, name: object, missing: str | None = None) -> list[str]:
     """The column as text, without surrounding spaces. An empty cell is ``missing``, or else an error."""
     cells = column(frame, name)
-    values = cells.astype(object).where(cells.notna(), "").tolist()
-    if set(map(type, values)) & {list, dict, np.ndarray}:
-        raise cell_error(frame, name, ~cells.map(pd.api.types.is_scalar), "a text is needed")
-    strings = [unicodedata.normalize("NFC", str(value)).strip() for value in values]
-    if all(strings):
-        return strings
-    if missing is None:
-        raise cell_error(frame, name, [not string for string in strings], "a text is needed")
-    return [string or missing for string in strings]
+    if isinstance(cells.dtype, pd.StringDtype) and cells.dtype.storage == "pyarrow":
+        written = pa.array(cells).fill_null("")
+        strings = written.to_numpy(zero_copy_only=False).tolist()
+        lengths = np.asarray(pc.binary_length(written))
+        is_trimmed = lengths == np.asarray(pc.binary_length(pc.utf8_trim_whitespace(written)))
+        # Arrow finds the few texts that may change, which spares a Python call for each of the rest.
+        untidy = np.flatnonzero(
+            ~(is_trimmed & (lengths > 0) & np.asarray(pc.string_is_ascii(written)))
+        ).tolist()
+    else:
+        strings, untidy = cells.astype(object).where(cells.notna(), "").tolist(), range(len(cells))
+        if set(map(type, strings)) & {list, dict, np.ndarray}:
+            raise cell_error(frame, name, ~cells.map(pd.api.types.is_scalar), "a text is needed")
+        if (is_broken := has_lone_surrogate(strings)).any():
+            raise cell_error(frame, name, is_broken, "that has half a character (a lone surrogate)")
+    is_complete = True
+    for row in untidy:
+        strings[row] = text = unicodedata.normalize("NFC", str(strings[row])).strip() or missing
+        is_complete &= text is not None
+    if not is_complete:
+        raise cell_error(frame, name, [string is None for string in strings], "a text is needed")
+    return strings
+
+
+def has_lone_surrogate(cells: Iterable[object]) -> NDArray[np.bool_]:
+    """Which cells hold what JSON can escape but no encoding can store, as when an emoji was cut in two."""
+    return np.array(
+        [isinstance(c, str) and not c.isascii() and bool(_SURROGATE.search(c)) for c in cells], bool
+    )
 
 
 def numbers(frame: pd.DataFrame, name: object, missing: float | None = None) -> NDArray[np.float64]:
@@ -101,8 +123,14 @@ def _written_numbers(frame: pd.DataFrame, name: object) -> NDArray[np.float64]:
         and cells[has_point].astype(str).str.endswith("0").any()
     ):
         raise cell_error(frame, name, has_point, _TWO_MARKS)
-    if not among_semicolons:
-        with contextlib.suppress(pa.ArrowException, OverflowError):
+    # Where the first cells fit one mark only, and no cell has the other, a cast reads the column.
+    first = numerals.readings(pa.array(cells.head(100).astype("string[pyarrow]").fillna("")))
+    misfits_point, misfits_comma = (bool((first[0] & np.isnan(reading)).any()) for reading in first[1:])
+    with contextlib.suppress(pa.ArrowException, OverflowError):
+        if misfits_point and not misfits_comma:
+            if not pc.any(pc.match_substring(pa.array(cells), ".")).as_py():
+                return np.array(pc.cast(pc.replace_substring(pa.array(cells), ",", "."), pa.float64()))
+        elif misfits_comma or not among_semicolons:
             return np.array(pc.cast(pa.array(cells), pa.float64()))
     written = pa.array(cells.astype("string[pyarrow]").fillna(""))
     is_filled, by_point, by_comma = numerals.readings(written)

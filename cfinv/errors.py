@@ -16,6 +16,10 @@ class LimitError(CfinvError):
     """Valid input beyond a stated limit, refused before the work starts."""
 
 
+class MissingExtraError(CfinvError, ImportError):  # type: ignore[misc]
+    """An optional dependency is not installed."""
+
+
 def unknown(kind: str, name: object, valid: Iterable[object]) -> CfinvError:
     """The error for a name that is not among ``valid``: it suggests the nearest and lists the rest."""
     names = [str(option) for option in valid]
@@ -45,7 +49,9 @@ def require_extra(extra: str, *modules: str) -> None:
     """Raise an error that gives the install command unless all ``modules`` can be imported."""
     for module in modules:
         if importlib.util.find_spec(module) is None:
-            raise CfinvError(f"this needs {module}; in the cfinv folder, run: pip install '.[{extra}]'")
+            raise MissingExtraError(
+                f"this needs {module}; in the cfinv folder, run: pip install '.[{extra}]'"
+            )
 
 
 class located:

@@ -4,8 +4,10 @@ The exit status is 0 done or passed, 1 failed, 3 inconclusive, 2 bad input, and 
 """
 
 import importlib.util
+import io
 import sys
 import traceback
+import warnings
 from typing import Annotated
 
 import typer
@@ -53,10 +55,20 @@ def _root(
     """Find, test and remove reliance on spurious correlations, with exact counterfactuals."""
 
 
+def _print_warning(message: object, *_: object, **__: object) -> None:
+    print(f"warning: {printable(str(message))}", file=sys.stderr)
+
+
 def main() -> None:
     token = ON_COMMAND_LINE.set(True)
+    if isinstance(
+        sys.stdout, io.TextIOWrapper
+    ):  # redirected on Windows, it has a code page that lacks most letters
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        app(prog_name="cfinv")
+        with warnings.catch_warnings():
+            warnings.showwarning = _print_warning
+            app(prog_name="cfinv")
     except NotPassed as gate:
         sys.exit(1 if gate.args[0] is GateVerdict.FAILED else 3)
     except (

@@ -33,6 +33,18 @@ Coupling = Annotated[
 Given = Annotated[
     list[str] | None, flag("Speak only of units where this holds, as in 'Age == 1'. Repeatable.", "EVENT")
 ]
+Header = Annotated[
+    bool | None,
+    flag(
+        "Whether the file has column names. Without, they are 'column 1' and so on.",
+        None,
+        "Doubtful values",
+        "--header/--no-header",
+    ),
+]
+Force = Annotated[
+    bool, flag("Replace an output even if cfinv did not write it, or it was edited.", None, None, "--force")
+]
 Seed = Annotated[int, typer.Option("--seed", min=0, help="The same seed gives the same result.")]
 StructureOption = Annotated[
     Structure,
@@ -64,9 +76,9 @@ def keywords(parameters: dict[str, Any], **lists: Callable[[str], Any]) -> dict[
     missing: dict[str, list[str]] = {}
     for column, value in (pair("--missing", each, "COL=VALUE") for each in arguments.pop("missing", ())):
         missing.setdefault(column, []).append(value)
-    categorical = arguments.pop("categorical", ())
+    categorical, header = arguments.pop("categorical", ()), arguments.pop("header", None)
     for name in _TABLES.keys() & arguments.keys():
-        arguments[_TABLES[name]] = cfinv.TableFile(arguments.pop(name), missing, categorical)
+        arguments[_TABLES[name]] = cfinv.TableFile(arguments.pop(name), missing, categorical, header)
     return arguments
 
 

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from cfinv.errors import CfinvError
+from cfinv.io.outputs import check_output, write_output
 from cfinv.report.results import Result
-from cfinv_cli.options import flag
+from cfinv_cli.options import Force, flag
 
 _SHARED = {
     "check": Annotated[
@@ -19,6 +20,7 @@ _SHARED = {
     ],
     "as_json": Annotated[bool, flag("Print one JSON object and nothing else.", None, None, "--json")],
     "report": Annotated[Path | None, flag("Also write a self-contained page.", "FILE.html", dir_okay=False)],
+    "force": Force,
 }
 
 
@@ -28,24 +30,30 @@ class NotPassed(Exception):
 
 def with_output(command: Callable[..., Any], is_gated: bool) -> Callable[..., None]:
     """``command``, which returns a result, with the options that say what becomes of it."""
+    own = inspect.signature(command).parameters
 
     @functools.wraps(command)
-    def run(as_json: bool, report: Path | None, check: bool = False, **arguments: Any) -> None:
-        if report is not None and report.suffix.lower() not in (".html", ".htm"):  # as a data file's is not
-            raise CfinvError(f"--report needs a name that ends in .html, not {report}")
+    def run(as_json: bool, report: Path | None, force: bool, check: bool = False, **arguments: Any) -> None:
+        if report is not None:
+            if report.suffix.lower() not in (".html", ".htm"):
+                raise CfinvError(f"--report needs a name that ends in .html, not {report}")
+            check_output(report, force, arguments.values())
+        arguments |= {"force": force} if "force" in own else {}
         if (result := command(**arguments)) is None:
             return
         try:
             _print(result, as_json)
         finally:  # a closed pipe must not cost the report, nor a full disk the printed result
             if report is not None:
-                from cfinv_cli.report import write_report
+                from cfinv_cli.report import page
 
-                write_report(report, result)
+                write_output(report, lambda path: path.write_text(page(result), encoding="utf-8"), force)
         if check and not result.passed:
             raise NotPassed(result.verdict)
 
-    shared = {name: kind for name, kind in _SHARED.items() if is_gated or name != "check"}
+    shared = {
+        name: kind for name, kind in _SHARED.items() if name not in own and (is_gated or name != "check")
+    }
     added = [
         inspect.Parameter(
             name, inspect.Parameter.KEYWORD_ONLY, default=None if name == "report" else False, annotation=kind
@@ -53,7 +61,7 @@ def with_output(command: Callable[..., Any], is_gated: bool) -> Callable[..., No
         for name, kind in shared.items()
     ]
     run.__annotations__ = command.__annotations__ | shared
-    run.__signature__ = inspect.Signature([*inspect.signature(command).parameters.values(), *added])  # type: ignore[attr-defined]
+    run.__signature__ = inspect.Signature([*own.values(), *added])  # type: ignore[attr-defined]
     return run
 
 

@@ -6,22 +6,20 @@ import platform
 import shlex
 import sys
 from importlib.metadata import version
-from pathlib import Path
 
 import jinja2
 import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 
 import scm
-from cfinv.io.files import write_text
 from cfinv.report.results import Result
 from cfinv.report.views import to_html
 
 _LIBRARIES = ("cfinv", "numpy", "scipy", "torch")
 
 
-def write_report(path: Path, result: Result) -> None:
-    """Write the page for ``result``, with the causal graph of a model or of a structure."""
+def page(result: Result) -> str:
+    """The page for ``result``, with the causal graph of a model or of a structure."""
     plt.switch_backend("agg")
     figures = result.figures()
     model = getattr(result, "model", None)
@@ -29,7 +27,7 @@ def write_report(path: Path, result: Result) -> None:
         figures.append(scm.plot_graph(graph))
     templates = jinja2.Environment(loader=jinja2.PackageLoader("cfinv_cli", "."), autoescape=True)
     view = result.view()
-    page = templates.get_template("report.html").render(
+    return templates.get_template("report.html").render(
         title=view.headline,
         body=to_html(view),
         basis=result.basis,
@@ -37,7 +35,6 @@ def write_report(path: Path, result: Result) -> None:
         command=shlex.join(["cfinv", *sys.argv[1:]]),
         versions={"Python": platform.python_version()} | {name: version(name) for name in _LIBRARIES},
     )
-    write_text(path, page)
 
 
 def _embedded(figure: Figure) -> dict[str, object]:

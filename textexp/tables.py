@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 from typing import Any
 
@@ -13,7 +13,8 @@ import pandas as pd
 from cfinv import columns
 from cfinv.answers import Answers
 from cfinv.errors import CfinvError, option, worded
-from cfinv.io.export import write_table
+from cfinv.io.export import table_format, write_table
+from cfinv.io.outputs import check_output, write_output
 from cfinv.io.tables import TableLike, read_table
 from cfinv.levels import Levels
 from cfinv.predictor import Predictor
@@ -126,6 +127,7 @@ def features_table(
     overlap: bool = False,
     replacements: Sequence[str] | None = None,
     out: str | os.PathLike[str] | None = None,
+    force: bool = False,
     **options: Any,
 ) -> Features:
     """The probabilities of necessity and sufficiency of features, on a table's columns.
@@ -137,6 +139,7 @@ def features_table(
         overlap: Examine the word overlap of pairs too.
         replacements: Remove a feature by putting one of these in its place.
         out: Write PN and PS in each context to this table.
+        force: Replace ``out`` even if it is not an earlier, unedited one.
         **options: The columns, as in ``stress_table``, and the options of ``Classifier`` and ``features``.
 
     Returns:
@@ -149,12 +152,12 @@ def features_table(
         if options.get("removal") is not None:
             raise CfinvError(f"give {option('removal')} or {option('replacements')}, not both")
         options["removal"] = replacements
-    _check_out(out, data)
+    _check_out(out, force, [data, model, *options.values()])
     result = features(
         features=[*feature, *[Overlap()] * overlap] or None, **_arguments(model, data, **options)
     )
     if out is not None:
-        write_table(result.contexts(), out)
+        write_output(out, partial(write_table, result.contexts()), force)
     return result
 
 
@@ -168,6 +171,7 @@ def rewrite_table(
     wording: Mapping[Any, str] | None = None,
     rewrites: Sequence[str] | None = None,
     out: str | os.PathLike[str] | None = None,
+    force: bool = False,
     **options: Any,
 ) -> RewriteEffect:
     """The effect of an attribute on a score, by rewrites of rewrites, on a table's columns.
@@ -181,6 +185,7 @@ def rewrite_table(
         wording: What its prompt says for each level.
         rewrites: In place of a rewriter, the columns of ready rewrites and of their rewrites.
         out: Write each row's texts and scores to this table.
+        force: Replace ``out`` even if it is not an earlier, unedited one.
         **options: The columns ``text``, ``text_pair``, ``z`` and ``cluster``; ``skip_empty``; and the options
             of ``Classifier`` and ``rewrite_effect``.
 
@@ -202,7 +207,7 @@ def rewrite_table(
         )
     if rewrites is not None and (isinstance(rewrites, str) or len(rewrites) != 2):
         raise CfinvError(f"{option('rewrites')} names two columns: the rewrites, and their rewrites")
-    _check_out(out, data)
+    _check_out(out, force, [data, model, *options.values()])
     device = options.get("device") if rewriter_endpoint is None else None
     ready = dict(zip(("once", "twice"), rewrites, strict=True)) if rewrites else {}
     arguments = _arguments(model, data, optional_texts=ready, **options)
@@ -214,17 +219,14 @@ def rewrite_table(
         )
     result = rewrite_effect(arguments.pop("model"), rewriter=rewriter, **arguments)
     if out is not None:
-        write_table(result.rewrites, out)
+        write_output(out, partial(write_table, result.rewrites), force)
     return result
 
 
-def _check_out(out: str | os.PathLike[str] | None, data: TableLike) -> None:
-    if (
-        out is not None
-        and isinstance(data, str | os.PathLike)
-        and os.path.realpath(out) == os.path.realpath(data)
-    ):
-        raise CfinvError(f"{option('out')} would overwrite the data file {data}")
+def _check_out(out: str | os.PathLike[str] | None, force: bool, inputs: Sequence[object]) -> None:
+    if out is not None:
+        table_format(out)
+        check_output(out, force, inputs)
 
 
 def _arguments(

@@ -1,6 +1,7 @@
-"""Parquet files and spreadsheets."""
+"""Parquet and Feather files, spreadsheets, and the files of Stata and SPSS."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import pandas as pd
 
@@ -9,17 +10,40 @@ from cfinv.io import grid
 from cfinv.io.source import Source
 
 
-def parquet_chunks(source: Source, keep: Callable[[str], bool]) -> Iterator[pd.DataFrame]:
+def parquet_chunks(source: Source, keep: Callable[[str], bool], whole: bool) -> Iterator[pd.DataFrame]:
     """The stored columns that pass ``keep``, with their stored types."""
     import pyarrow.parquet
 
-    with source.bytes() as stream:
+    with source.for_arrow() as stream:
         file = pyarrow.parquet.ParquetFile(stream)
-        names = file.schema_arrow.names
-        for batch in file.iter_batches(columns=list(filter(keep, names))):
-            frame = batch.to_pandas(ignore_metadata=True, integer_object_nulls=True)
-            frame.attrs["all_columns"] = names
-            yield frame
+        names = list(filter(keep, file.schema_arrow.names))
+        for part in [file.read(names)] if whole else file.iter_batches(columns=names):
+            yield _from_arrow(part, file.schema_arrow.names)
+
+
+def feather(source: Source, keep: Callable[[str], bool]) -> pd.DataFrame:
+    import pyarrow.feather
+
+    with source.bytes() as stream:
+        table = pyarrow.feather.read_table(stream)
+    return _from_arrow(table.select(list(filter(keep, table.column_names))), table.column_names)
+
+
+def _from_arrow(table: Any, names: list[str]) -> pd.DataFrame:
+    frame = table.to_pandas(ignore_metadata=True, integer_object_nulls=True)
+    frame.attrs["all_columns"] = names
+    return frame
+
+
+def labelled(source: Source, reader: str) -> pd.DataFrame:
+    """A Stata or SPSS file. A value that has a label is that label, and one declared missing is empty."""
+    import pyreadstat
+
+    try:
+        with source.bytes() as stream:
+            return getattr(pyreadstat, reader)(stream, apply_value_formats=True)[0]
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
+        raise CfinvError(f"{source.path} is not a readable Stata or SPSS file: {error}") from error
 
 
 def unpacked_size(source: Source) -> int:
@@ -29,13 +53,13 @@ def unpacked_size(source: Source) -> int:
     import pyarrow.parquet
 
     with source.bytes() as stream:
-        if source.head.startswith(b"PK"):
+        if source.start.startswith(b"PK"):
             return sum(member.file_size for member in zipfile.ZipFile(stream).infolist())
         layout = pyarrow.parquet.read_metadata(stream)
     return sum(layout.row_group(group).total_byte_size for group in range(layout.num_row_groups))
 
 
-def spreadsheet(source: Source, expected: Sequence[str] = ()) -> pd.DataFrame:
+def spreadsheet(source: Source, header: grid.Header) -> pd.DataFrame:
     """The one visible sheet that holds a table, with every cell as a string."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
@@ -53,8 +77,8 @@ def spreadsheet(source: Source, expected: Sequence[str] = ()) -> pd.DataFrame:
         found = f"tables on several sheets ({', '.join(tables)})" if tables else "no rows"
         raise CfinvError(f"{source.path} has {found}; it needs exactly one sheet with a table")
     rows = [list(map(_cell_text, row)) for row in sheets[tables[0]].to_python()]
-    position = grid.header_position(rows, expected)
-    return grid.to_frame(grid.from_rows(rows[position + 1 :], len(rows[0])), rows[position])
+    names, rows_above = header.find(rows)
+    return grid.to_frame(grid.from_rows(rows[rows_above:], len(names)), names)
 
 
 def _cell_text(value: object) -> str:

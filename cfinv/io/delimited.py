@@ -1,50 +1,53 @@
-"""CSV and TSV. The standard library works out the layout and checks the quoting; Arrow reads the cells."""
+"""CSV and TSV. The first rows give the layout, and Arrow reads the cells."""
 
-import codecs
 import csv
 import io
+import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
 from cfinv.errors import CfinvError, LimitError
 from cfinv.io import grid
+from cfinv.io.quoting import stray_line
 from cfinv.io.source import Source
 
 LONGEST_ROW = 2**22
 _SEPARATORS = "\t;,|"
 _SAMPLE_CHARACTERS = 2**18
-_CHUNK_ROWS = 100_000
+_NAMES_FROM_R = re.compile(r'"[^"\n]+"(?:([ \t,;])"[^"\n]+")+\r?\n"')
+
+
+class _RaggedError(CfinvError):
+    """A row has too many or too few cells."""
 
 
 @dataclass(frozen=True)
-class _Dialect:
+class _Layout:
     separator: str
-    quoted: bool = True  # otherwise a double quote is ordinary text, as in MultiNLI's files
-    spaced: bool = False  # a space follows each separator
-
-    def reader(self, lines: Iterable[str], strict: bool = False) -> Any:
-        quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
-        return csv.reader(
-            lines, delimiter=self.separator, quoting=quoting, skipinitialspace=self.spaced, strict=strict
-        )
-
-    def sample(self, text: str) -> list[list[str]]:
-        return list(islice(self.reader(io.StringIO(text, newline="")), grid.SAMPLE_ROWS))
+    quoted: bool  # otherwise a double quote is ordinary text, as in MultiNLI's files
+    names: Sequence[str]
+    rows_above: int
 
 
-def chunks(source: Source, expected: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
+def chunks(source: Source, header: grid.Header, whole: bool) -> Iterator[pd.DataFrame]:
     """The rows, with every cell as a string."""
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
     try:
-        yield from _frames(source, expected)
+        separator = _separator(source, header)
+        _drop_spaces_after(separator, source, header)
+        quoted = _is_quoted(source, separator, header)
+        layout = _layout(source, separator, quoted, header)
+        for cells in _cells(source, layout, whole):
+            frame = grid.to_frame(cells, layout.names)
+            frame.attrs["separator"] = separator
+            yield frame
     except (csv.Error, pa.ArrowInvalid) as error:
         if str(error).startswith(("field larger", "straddling object")):
             raise LimitError(
@@ -53,131 +56,122 @@ def chunks(source: Source, expected: Sequence[str] = ()) -> Iterator[pd.DataFram
         raise
 
 
-def _frames(source: Source, expected: Sequence[str]) -> Iterator[pd.DataFrame]:
+def _start(source: Source) -> str:
     with source.text() as text:
-        sample = text.read(_SAMPLE_CHARACTERS) + text.readline(LONGEST_ROW)
-    dialect = _dialect(source, sample, expected)
-    rows = dialect.sample(sample)
-    position = grid.header_position(rows, expected)
-    header = rows[position]
-    if not any(map(grid.reach, rows[position + 1 :])):
-        return
-    read = _spaced_cells if dialect.spaced else _cells
-    for cells in read(source, dialect, position, len(header)):
-        frame = grid.to_frame(cells, header)
-        frame.attrs["separator"] = dialect.separator
-        yield frame
+        return text.read(_SAMPLE_CHARACTERS) + text.readline(LONGEST_ROW)
 
 
-def _dialect(source: Source, sample: str, expected: Sequence[str]) -> _Dialect:
+def _first_rows(start: str, separator: str, quoted: bool = True) -> list[list[str]]:
+    """Arrow takes no rows of differing widths, as a title and a header have."""
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    rows = csv.reader(io.StringIO(start, newline=""), delimiter=separator, quoting=quoting)
+    return list(islice(rows, grid.SAMPLE_ROWS))
+
+
+def _separator(source: Source, header: grid.Header) -> str:
+    start = _start(source)
+    if names := _NAMES_FROM_R.match(start):
+        return names[1]
+    readings = {separator: _first_rows(start, separator) for separator in _SEPARATORS}
+
     def agreement(separator: str) -> float:
         """The share of rows that have the usual number of cells, if that is more than one."""
-        widths = Counter(len(row) for row in _Dialect(separator).sample(sample) if row)
+        widths = Counter(len(row) for row in readings[separator] if row)
         width, rows = widths.most_common(1)[0]
         return rows / widths.total() if width > 1 else 0
 
-    def header(separator: str) -> list[str]:
-        rows = _Dialect(separator).sample(sample)
-        return rows[grid.header_position(rows, expected)]
-
-    shares = {separator: agreement(separator) for separator in _SEPARATORS}
-    separator = max(shares, key=shares.__getitem__)
-    if ".tsv" in source.path.name.lower() and shares[separator] < 1:
-        separator = "\t"
-    elif not shares[separator] or len(header(separator)) == 1:
-        separator = ","
-    later_names = [name for name in header(separator)[1:] if name]
-    dialect = _Dialect(separator, spaced=bool(later_names) and all(name[0] == " " for name in later_names))
-    return replace(dialect, quoted=_is_plainly_quoted(source, separator) or _has_csv_quoting(source, dialect))
+    best = max(readings, key=agreement)
+    if ".tsv" in source.path.name.lower() and agreement(best) < 1:
+        return "\t"
+    rows = readings[best]
+    return best if agreement(best) and len(rows[header.position(rows)]) > 1 else ","
 
 
-def _is_plainly_quoted(source: Source, separator: str) -> bool:
-    """A fast check that settles most files: they follow CSV's grammar, and no TSV row spans two lines."""
-    with source.bytes() as stream:
-        if not any(b'"' in block for block in iter(lambda: stream.read(LONGEST_ROW), b"")):
-            return True
-    if not source.is_whole or not source.encoding.startswith(("utf-8", "cp")):
-        return False
-    inside = r'[^"\r\n]' if separator == "\t" else '[^"]'
-    cell = rf'("({inside}|"")*"|[^ "{separator}\r\n][^{separator}\r\n]*|)'
-    data = pa.scalar(source.head.removeprefix(codecs.BOM_UTF8), pa.large_binary())
-    return pc.match_substring_regex(data, rf"^{cell}([{separator}\r\n]{cell})*$").as_py()
+def _drop_spaces_after(separator: str, source: Source, header: grid.Header) -> None:
+    """If the header has them. Arrow cannot skip a space between a separator and an opening quote."""
+    rows = _first_rows(_start(source), separator)
+    later_names = [name for name in rows[header.position(rows)][1:] if name]
+    if later_names and all(name[0] == " " for name in later_names):
+        mark = re.escape(separator)
+        with source.text() as text:
+            source.substitute(re.sub(rf'(^|{mark}) *("(?:[^"]|"")*+")?', r"\1\2", text.read(), flags=re.M))
 
 
-def _has_csv_quoting(source: Source, dialect: _Dialect) -> bool:
-    """Whether quotes enclose cells. A lenient parser would let a stray quote swallow the rows after it."""
-    with source.text() as text:
-        reader = dialect.reader(text, strict=True)
+def _is_quoted(source: Source, separator: str, header: grid.Header) -> bool:
+    """Whether quotes enclose cells, which only the whole file can tell."""
+
+    def rows(quoted: bool) -> int | None:
         try:
-            rows = sum(1 for _ in reader)
-        except csv.Error:
-            if _every_line_is_a_row(source, dialect):
-                return False
+            layout = _layout(source, separator, quoted, replace(header, is_present=True))
+            return layout.rows_above + sum(map(len, _cells(source, layout, whole=False)))
+        except _RaggedError:
+            return None
+
+    if line := stray_line(source, separator):
+        if rows(quoted=False) is None:
             raise CfinvError(
-                f"{source.path}, line {reader.line_num}: a double quote here or above is not closed at "
-                'the end of its cell; inside a quoted cell, write a quote as ""'
-            ) from None
+                f"{source.path}, line {line}: a double quote opens a cell but is not closed at its end; "
+                'inside a quoted cell, write a quote as ""'
+            )
+        return False
     # Two stray quotes can pair up by chance. Tabs are rare in text, so lines with all their tabs are rows.
-    may_be_chance = dialect.separator == "\t" and rows < reader.line_num
-    return not (may_be_chance and _every_line_is_a_row(source, dialect))
+    may_be_chance = separator == "\t" and any(b'"' in block for block in source.blocks())
+    return not may_be_chance or rows(quoted=False) in (None, rows(quoted=True))
 
 
-def _every_line_is_a_row(source: Source, dialect: _Dialect) -> bool:
-    with source.text() as text:
-        rows = replace(dialect, quoted=False).reader(text)
-        first = list(islice(rows, grid.SAMPLE_ROWS))
-        body = first[grid.header_position(first) :]
-        return all(len(row) == len(body[0]) or not grid.reach(row) for part in (body, rows) for row in part)
+def _layout(source: Source, separator: str, quoted: bool, header: grid.Header) -> _Layout:
+    start = _start(source)
+    rows = _first_rows(start, separator, quoted)
+    body = [row for row in rows[1:] if row]
+    # R's write.table gives the row names no heading. With bare commas, that could be a comma in every row.
+    if (
+        (separator == "\t" or _NAMES_FROM_R.match(start))
+        and {len(row) for row in body} == {len(rows[0]) + 1}
+        and len({row[0] for row in body}) == len(body)
+        and any(row[-1] for row in body)
+        and (body[0][0] == "1" or grid.is_data(body[0], body[1:]))
+    ):
+        return _Layout(separator, quoted, ["", *rows[0]], 1)
+    return _Layout(separator, quoted, *header.find(rows))
 
 
-def _ragged(source: Source, dialect: _Dialect, found: int, width: int, text: str) -> CfinvError:
-    return CfinvError(
-        f"{source.path}: the header has {width} cells separated by {dialect.separator!r}, but the row "
-        f"{text[:60]!r} has {found}; put double quotes round a cell that holds a separator or a line break"
-    )
-
-
-def _cells(source: Source, dialect: _Dialect, header_position: int, width: int) -> Iterator[pa.Table]:
-    """The rows below the header, a block at a time."""
+def _cells(source: Source, layout: _Layout, whole: bool) -> Iterator[pa.Table]:
+    """The rows below the header, at once or a block at a time."""
     ragged = []
 
     def skip_if_empty(row: Any) -> str:
-        if row.text.replace(dialect.separator, "").strip():
-            ragged.append(_ragged(source, dialect, row.actual_columns, width, row.text))
-        return "skip"
+        if row.text.replace(layout.separator, "").strip():
+            ragged.append(row)
+        return "error" if ragged else "skip"
 
-    names = [str(position) for position in range(width)]
-    with source.bytes() as stream:
-        for batch in pyarrow.csv.open_csv(
-            pa.BufferReader(source.head) if source.is_whole else stream,
-            pyarrow.csv.ReadOptions(
-                column_names=names,
-                skip_rows_after_names=header_position + 1,
-                block_size=LONGEST_ROW,
-                use_threads=False,
-                encoding=source.encoding.removesuffix("-sig"),
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=dialect.separator,
-                quote_char='"' if dialect.quoted else False,
-                newlines_in_values=dialect.quoted,
-                invalid_row_handler=skip_if_empty,
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        ):
-            if ragged:
-                break
-            yield pa.table(batch)
-    if ragged:
-        raise ragged[0]
-
-
-def _spaced_cells(source: Source, dialect: _Dialect, header_position: int, width: int) -> Iterator[pa.Table]:
-    """As ``_cells``; Arrow cannot skip a space between a separator and an opening quote."""
-    with source.text() as text:
-        rows = filter(grid.reach, islice(dialect.reader(text), header_position + 1, None))
-        while chunk := list(islice(rows, _CHUNK_ROWS)):
-            for row in chunk:
-                if len(row) != width:
-                    raise _ragged(source, dialect, len(row), width, dialect.separator.join(row))
-            yield grid.from_rows(chunk, width)
+    names = [str(position) for position in range(len(layout.names))]
+    options = (
+        pyarrow.csv.ReadOptions(
+            column_names=names,
+            skip_rows_after_names=layout.rows_above,
+            block_size=LONGEST_ROW,
+            use_threads=whole,
+            encoding=source.encoding.removesuffix("-sig"),
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=layout.separator,
+            quote_char='"' if layout.quoted else False,
+            newlines_in_values=layout.quoted,
+            invalid_row_handler=skip_if_empty,
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+    )
+    try:
+        with source.for_arrow() as stream:
+            if whole:
+                yield pyarrow.csv.read_csv(stream, *options)
+            else:
+                yield from map(pa.table, pyarrow.csv.open_csv(stream, *options))
+    except pa.ArrowInvalid:
+        if not ragged:
+            raise
+        raise _RaggedError(
+            f"{source.path}: the header has {len(names)} cells separated by {layout.separator!r}, but the "
+            f"row {ragged[0].text[:60]!r} has {ragged[0].actual_columns}; put double quotes round a cell "
+            "that holds a separator or a line break"
+        ) from None

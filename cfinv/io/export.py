@@ -18,6 +18,14 @@ def _as_text(cell: object) -> object:
     return f"'{cell}" if is_formula else cell
 
 
+def table_format(path: str | os.PathLike[str]) -> str:
+    """The suffix of ``path``, which must be one that ``write_table`` knows."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in (suffixes := (".csv", ".tsv", ".jsonl", ".parquet")):
+        raise unknown("table format", suffix, suffixes)
+    return suffix
+
+
 def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     """Write ``frame`` atomically as .csv, .tsv, .jsonl or .parquet.
 
@@ -27,9 +35,7 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
         frame: The table. Its index is not written.
         path: The file, whose suffix names the format.
     """
-    suffix = Path(path).suffix.lower()
-    if suffix not in (suffixes := (".csv", ".tsv", ".jsonl", ".parquet")):
-        raise unknown("table format", suffix, suffixes)
+    suffix = table_format(path)
     with atomic(path) as partial:
         if suffix == ".parquet":
             frame.to_parquet(partial, index=False)

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 import pandas as pd
 
+from cfinv.columns import has
 from cfinv.errors import CfinvError
 from cfinv.io.source import Source
 
@@ -39,8 +40,8 @@ def line_chunks(source: Source, keep: Callable[[str], bool]) -> Iterator[pd.Data
             lines_before += len(lines)
 
 
-def document(source: Source, keep: Callable[[str], bool]) -> pd.DataFrame:
-    """A list of records, alone or as the one such list in an object; or columns, as pandas writes them."""
+def document(source: Source, keep: Callable[[str], bool], expected: Sequence[str]) -> pd.DataFrame:
+    """A list of records, alone or as the one such list in an object; or one of pandas' layouts."""
     with source.text() as text:
         data = _parse(source, text.read(), 0)
     if not isinstance(data, dict):
@@ -54,11 +55,19 @@ def document(source: Source, keep: Callable[[str], bool]) -> pd.DataFrame:
         )
     if lists:
         return _from_records(source, data[lists[0]], keep)
-    if {"columns", "data"} <= data.keys():
-        return pd.DataFrame(data["data"], columns=data["columns"], dtype=object)
-    if all(isinstance(value, list | dict) for value in data.values()):
-        return pd.DataFrame(data, dtype=object)
+    if isinstance(names := data.get("columns"), list) and isinstance(rows := data.get("data"), list):
+        if any(not isinstance(row, list) or len(row) != len(names) for row in rows):
+            raise CfinvError(f'{source.path}: each row of "data" must have a cell for each of "columns"')
+        return pd.DataFrame(rows, columns=list(map(str, names)), dtype=object)
+    if set(map(type, data.values())) in ({list}, {dict}):
+        frame = pd.DataFrame(data, dtype=object)
+        return frame.T if _are_names(frame.index, expected) > _are_names(frame.columns, expected) else frame
     return _from_records(source, [data], keep)
+
+
+def _are_names(keys: pd.Index, expected: Sequence[str]) -> tuple[int, bool]:
+    """How much an object's keys are like column names: they hold those expected, and are no row numbers."""
+    return sum(has(keys, name) for name in expected), not all(str(key).isdigit() for key in keys)
 
 
 def _parse(source: Source, text: str, lines_before: int) -> Any:

@@ -1,6 +1,6 @@
-"""The one way in for tables: CSV, TSV, JSON, JSON Lines, Parquet and spreadsheets, compressed or not.
+"""The one way in for tables: delimited text, JSON, Parquet, Feather, xlsx, Stata and SPSS, compressed or not.
 
-Cells of delimited text and spreadsheets stay strings, and JSON and Parquet values keep their types.
+Cells of delimited text and spreadsheets stay strings, and other formats' values keep their types.
 ``cfinv.columns`` turns a column into texts, numbers or levels.
 """
 
@@ -10,15 +10,16 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import pandas as pd
+import pyarrow as pa
 
 from cfinv.columns import column, find, has
 from cfinv.errors import CfinvError, LimitError
-from cfinv.io import binary, delimited, records
+from cfinv.io import binary, delimited, grid, records
 from cfinv.io.source import Source
 from cfinv.levels import fold, key
 
@@ -31,11 +32,14 @@ class TableFile(os.PathLike[str]):
         path: The file.
         missing: For each column, the values that mean unknown there, such as "NA" or "-1".
         categorical: Columns whose doubtful values are levels in their own right, such as Aa beside aa.
+        header: Whether delimited text or a spreadsheet has column names. By default it must, and they must
+            not look like data. Without them, the columns are "column 1" and so on.
     """
 
     path: str | os.PathLike[str]
     missing: Mapping[str, Sequence[object]] = field(default_factory=dict)
     categorical: Sequence[str] = ()
+    header: bool | None = None
 
     def __fspath__(self) -> str:
         return os.fspath(self.path)
@@ -46,6 +50,9 @@ class TableFile(os.PathLike[str]):
 TableLike: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 LARGEST_TABLE_BYTES = 2**31
+_BINARY_START = re.compile(
+    rb"ARROW1\0|FEA1|(?P<read_sav>\$FL[23])|(?P<read_dta><stata_dta>|[h-s][\x01\x02]\x01)"
+)
 _JSON_START = re.compile(r"""\{\s*["']|\[\s*\{""")
 _JSON_NAME = re.compile(r"\.(nd)?jsonl?(\.(gz|bz2|xz|zip))?$", re.IGNORECASE)
 _DAMAGE = (
@@ -54,6 +61,7 @@ _DAMAGE = (
     EOFError,
     RecursionError,
     csv.Error,
+    pa.ArrowException,
     zlib.error,
     lzma.LZMAError,
     zipfile.BadZipFile,
@@ -121,7 +129,7 @@ def _chunks(
     seen: dict[str, None] = {}
     rows = 0
     try:
-        for chunk in _read(Source(path), keep, expected, whole):
+        for chunk in _read(Source(path), keep, grid.Header(expected, getattr(path, "header", None)), whole):
             seen.update(dict.fromkeys(chunk.attrs.pop("all_columns", chunk.columns)))
             if columns is not None:
                 for name in () if whole else columns:
@@ -138,7 +146,7 @@ def _chunks(
     except CfinvError:
         raise
     except _DAMAGE as error:
-        raise CfinvError(f"cannot read {path}: {str(error)[:200]}") from error
+        raise CfinvError(f"cannot read {path}: {str(error)[:300]}") from error
     if not rows:
         raise CfinvError(f"{path} has no rows of data")
     for name in columns or ():
@@ -146,29 +154,29 @@ def _chunks(
 
 
 def _read(
-    source: Source, keep: Callable[[str], bool], expected: Sequence[str], whole: bool
-) -> Iterator[pd.DataFrame]:
+    source: Source, keep: Callable[[str], bool], header: grid.Header, whole: bool
+) -> Iterable[pd.DataFrame]:
     """Choose the format by the content, since names mislead."""
-    if source.head.startswith(b"PAR1"):
+    if source.start.startswith(b"PAR1"):
         _check_size(source, whole and binary.unpacked_size(source) > LARGEST_TABLE_BYTES)
-        yield from binary.parquet_chunks(source, keep)
-        return
-    if source.head.startswith(b"PK\x03\x04"):
+        return binary.parquet_chunks(source, keep, whole)
+    if source.start.startswith(b"PK\x03\x04"):
         _check_size(source, binary.unpacked_size(source) > LARGEST_TABLE_BYTES)
-        yield binary.spreadsheet(source, expected)
-        return
-    _check_size(source, whole and source.is_longer_than(LARGEST_TABLE_BYTES))
+        return [binary.spreadsheet(source, header)]
+    found = _BINARY_START.match(source.start)
+    _check_size(source, (whole or found is not None) and source.is_longer_than(LARGEST_TABLE_BYTES))
+    if found:
+        return [binary.labelled(source, found.lastgroup) if found.lastgroup else binary.feather(source, keep)]
     with source.text() as text:
         start = text.read(2**16).lstrip()
     if not start:
-        return
+        return []
     if not (_JSON_START.match(start) or _JSON_NAME.search(source.path.name)):
-        yield from delimited.chunks(source, expected)
-    elif records.is_lines(source):
-        yield from records.line_chunks(source, keep)
-    else:
-        _check_size(source, not whole and source.is_longer_than(LARGEST_TABLE_BYTES))
-        yield records.document(source, keep)
+        return delimited.chunks(source, header, whole)
+    if records.is_lines(source):
+        return records.line_chunks(source, keep)
+    _check_size(source, not whole and source.is_longer_than(LARGEST_TABLE_BYTES))
+    return [records.document(source, keep, header.expected)]
 
 
 def _check_size(source: Source, is_too_large: bool) -> None:

@@ -70,6 +70,7 @@ def audit(
     max_length: Annotated[int | None, flag("Cut texts to N tokens.", "N", _TEXTS, min=1)] = None,
     missing: options.Missing = None,
     categorical: options.Categorical = None,
+    header: options.Header = None,
     seed: options.Seed = 0,
 ) -> Result:
     """Test whether predictions depend on Z in a way that the causal structure forbids.

@@ -52,8 +52,10 @@ def bounds(
     witnesses: Annotated[
         Path | None, flag("Write a model that attains each bound.", "DIR", file_okay=False)
     ] = None,
+    force: options.Force = False,
     missing: options.Missing = None,
     categorical: options.Categorical = None,
+    header: options.Header = None,
 ) -> Result:
     """Bound the probabilities of necessity and sufficiency from a trial, an observational study, or both."""
     arguments = options.keywords(locals(), covariates=str, adjust=str, by=str, payoffs=_payoff)

@@ -23,8 +23,9 @@ def falsify(
     ] = False,
     drop: Annotated[list[str] | None, flag("Leave this hypothesis out.", "HYPOTHESIS")] = None,
     out: Annotated[
-        Path | None, flag("Write the counterexample to this new file.", "MODEL", dir_okay=False)
+        Path | None, flag("Write the counterexample to this file.", "MODEL", dir_okay=False)
     ] = None,
+    force: options.Force = False,
     loss: options.Loss = "squared",
     models: Annotated[int, flag("The most models to try.", min=1)] = 3000,
     seconds: Annotated[float, flag("The most time to take.", min=0)] = 60.0,

@@ -50,8 +50,10 @@ def features(
     out: Annotated[
         Path | None, flag("Write PN and PS in each context to this table.", "FILE", dir_okay=False)
     ] = None,
+    force: options.Force = False,
     missing: options.Missing = None,
     categorical: options.Categorical = None,
+    header: options.Header = None,
     seed: options.Seed = 0,
 ) -> Result:
     """Estimate how necessary (PN) and how sufficient (PS) a word or phrase is for a label.

@@ -44,6 +44,8 @@ def rewrite(
     ] = None,
     missing: options.Missing = None,
     categorical: options.Categorical = None,
+    header: options.Header = None,
+    force: options.Force = False,
 ) -> Result:
     """Estimate how an attribute that no word list can edit, such as formality, moves a score.
 

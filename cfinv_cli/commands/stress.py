@@ -68,6 +68,7 @@ def stress(
     ] = 0.0,
     missing: options.Missing = None,
     categorical: options.Categorical = None,
+    header: options.Header = None,
     seed: options.Seed = 0,
 ) -> Result:
     """Test whether a model's label, score or choice survives edits that should not matter.

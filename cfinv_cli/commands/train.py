@@ -27,6 +27,7 @@ def train(
     split: Annotated[str | None, about_data("Holds train, validation or test; by default 70/15/15.")] = None,
     missing: options.Missing = None,
     categorical: options.Categorical = None,
+    header: options.Header = None,
     model: shared.Model = None,
     preset: shared.Preset = None,
     methods: Annotated[str | None, about_training("By default, the structure's own.", metavar="A,B")] = None,

@@ -8,13 +8,14 @@ from numbers import Real
 from typing import Any
 
 from cfinv.errors import CfinvError, option
+from cfinv.io.outputs import check_output
 from cfinv.progress import progress
 from estimators.partial_id.assumption_text import assumptions
 from estimators.partial_id.data.inputs import Data, is_table
 from estimators.partial_id.data.study import CausalStudy
 from estimators.partial_id.linear.conflicts import ContradictionError
 from estimators.partial_id.linear.estimands import KINDS, Question
-from estimators.partial_id.results import Bounds
+from estimators.partial_id.results import Bounds, witness_files
 from estimators.partial_id.solving import DEFAULT_CONFIDENCE, BoundsSolver
 from estimators.partial_id.specification import EXPERIMENTAL, OBSERVATIONAL, Specification
 
@@ -43,6 +44,7 @@ def bounds(
     confidence: float | None = None,
     limits: bool = True,
     witnesses: str | os.PathLike[str] | None = None,
+    force: bool = False,
 ) -> Bounds:
     """Partial identification: sharp bounds on PN, PS, PNS, harm, the average effect and any event.
 
@@ -74,6 +76,7 @@ def bounds(
         confidence: the level of the confidence limits, 0.95 unless given.
         limits: whether to compute them.
         witnesses: a folder in which to save a model that attains each bound.
+        force: replace files there that are not earlier, unedited witnesses.
 
     Returns:
         The bounds as exact fractions, with confidence limits if the tables hold whole counts.
@@ -109,6 +112,8 @@ def bounds(
     ]:
         if applies:
             raise CfinvError(f"{option(keyword)} {problem}")
+    for path in () if witnesses is None else witness_files(witnesses):
+        check_output(path, force, present.values())
 
     spec = Specification(
         cause="X" if cause is None else cause,
@@ -148,7 +153,7 @@ def bounds(
         except ContradictionError as error:
             groups[label] = str(error)
     if witnesses is not None:
-        result.save_witnesses(witnesses)
+        result.save_witnesses(witnesses, force)
     return replace(result, groups=groups, notes=tuple(n for each in variables.values() for n in each.notes))
 
 

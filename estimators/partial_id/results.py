@@ -1,13 +1,14 @@
 """The result of ``bounds``."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cfinv.errors import CfinvError, unknown
+from cfinv.io.outputs import check_output, write_output
 from cfinv.report.plotting import Figure
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View, show
@@ -90,15 +91,20 @@ class Bounds(Result):
             raise CfinvError(f"{quantity} is undefined, since no unit can have its evidence")
         return witness(self.study, problem.types, extremes[_ENDS.index(end)])
 
-    def save_witnesses(self, folder: str | os.PathLike[str]) -> None:
+    def save_witnesses(self, folder: str | os.PathLike[str], force: bool = False) -> None:
         """Write a model file such as pns_lower.toml for each end of each quantity that is defined.
 
         Args:
             folder: where they go.
+            force: replace files that are not earlier, unedited witnesses.
         """
-        for name, bound in self.quantities.items():
-            for end in _ENDS if bound.lower is not None else ():
-                self.witness(name, end).save(Path(folder, f"{name}_{end}.toml"))
+        files = witness_files(
+            folder, [name for name, bound in self.quantities.items() if bound.lower is not None]
+        )
+        for path in files:
+            check_output(path, force)
+        for path, (name, end) in files.items():
+            write_output(path, self.witness(name, end).save, force)
 
     def _answered_groups(self) -> dict[str, dict[str, Bound]]:
         return {label: group.quantities for label, group in self.groups.items() if isinstance(group, Bounds)}
@@ -186,3 +192,10 @@ def _span(lower: Any, upper: Any, exact: bool = False) -> str:
         return "undefined"
     low, high = (show(end) if exact else _decimal(end, 4) for end in (lower, upper))
     return low if low == high else f"{low} to {high}"
+
+
+def witness_files(
+    folder: str | os.PathLike[str], names: Iterable[str] = TITLES
+) -> dict[Path, tuple[str, str]]:
+    """The quantity and the end that each file is for."""
+    return {Path(folder, f"{name}_{end}.toml"): (name, end) for name in names for end in _ENDS}

@@ -5,17 +5,21 @@ import gzip
 import io
 import json
 import lzma
+import tempfile
 import zipfile
+from functools import partial
+from pathlib import Path
 
 import openpyxl
 import pandas as pd
+import pyreadstat
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cfinv import CfinvError, LimitError, read_table, stream_table, write_table
+from cfinv import CfinvError, LimitError, TableFile, read_table, stream_table, write_table
 from cfinv.columns import levels, numbers, texts
-from cfinv.io import delimited, records, source, tables
+from cfinv.io import delimited, quoting, records, source, tables
 
 TEXTS = ['Café, "très" bon \N{EN DASH} 5 €', "NA", "two\nlines", "null"]
 FRAME = pd.DataFrame({"text": TEXTS, "score": [0.25, 1341.5, 3, -0.5], "label": ["yes", "no", "no", "yes"]})
@@ -42,6 +46,23 @@ def workbook(**sheets):
     return data.getvalue()
 
 
+def written(write):
+    write(data := io.BytesIO())
+    return data.getvalue()
+
+
+def spss(frame, **options):
+    with tempfile.TemporaryDirectory() as folder:
+        pyreadstat.write_sav(frame, path := Path(folder, "t.sav"), **options)
+        return path.read_bytes()
+
+
+def from_r(separator):
+    named = FRAME.set_axis(list("1234"))
+    return named.to_csv(sep=separator, index_label=False, quoting=csv.QUOTE_NONNUMERIC)
+
+
+CODED, LABELS = FRAME.assign(label=[1, 2, 2, 1]), {"label": {1: "yes", 2: "no"}}
 GRID = [list(FRAME.columns), *FRAME.to_numpy().tolist()]
 SAVED = {
     "plain.csv": CSV,
@@ -70,6 +91,13 @@ SAVED = {
     "wrapped.json": json.dumps({"version": 1, "data": RECORDS}),
     "columns.json": FRAME.to_json(),
     "split.json": FRAME.to_json(orient="split"),
+    "index.json": FRAME.to_json(orient="index"),
+    "twice.csv": pd.concat([FRAME, FRAME["score"]], axis=1).to_csv(index=False),
+    "from-r.txt": from_r(" "),
+    "from-r.tsv": from_r("\t"),
+    "table.feather": written(FRAME.to_feather),
+    "table.dta": written(partial(CODED.to_stata, version=118, value_labels=LABELS, write_index=False)),
+    "table.sav": spss(CODED, variable_value_labels=LABELS),
     "table.parquet": FRAME.to_parquet(),
     "book.xlsx": workbook(notes=[["Read me"], ["first"]], data=[["Results"], [], *GRID[:3], [], *GRID[3:]]),
 }
@@ -149,7 +177,7 @@ def test_damage_raises_only_our_own_error(tmp_path_factory, name, start, stop, p
         ("t.json", "[]", "no rows"),
         ("t.csv", "a,b\n1,2\n3,4\none, two,3\n", "header has 2 cells.*'one, two,3' has 3"),
         ("t.csv", "a,b\n1,2\n3,4\n5\n", "'5' has 1"),
-        ("t.csv", 'a,b\n"x, y",1\n"open,2\nz,3\n', "line 4: a double quote"),
+        ("t.csv", 'a,b\n"x, y",1\n"open,2\nz,3\n', "line 3: a double quote"),
         ("t.jsonl", '{"a": 1}\n\n{"a": }\n', "line 3, character 7"),
         ("t.jsonl", '{"a": 1}\n{"a": 2},{"a": 3}\n', "line 2"),
         ("t.jsonl", "{'a': 1}\n{'a': __import__('os').getpid()}\n", "line 2"),
@@ -176,6 +204,7 @@ def test_a_missing_file_is_named(tmp_path):
 @pytest.mark.parametrize("name", ["t.csv.gz", "t.jsonl", "t.parquet"])
 def test_streaming_gives_the_chosen_columns_in_chunks(tmp_path, monkeypatch, name):
     monkeypatch.setattr(source, "_HEAD_BYTES", 2**10)
+    monkeypatch.setattr(source, "_BLOCK_BYTES", 2**7)
     monkeypatch.setattr(delimited, "LONGEST_ROW", 2**12)
     monkeypatch.setattr(records, "_CHUNK_CHARACTERS", 2**12)
     frame, path = pd.concat([FRAME] * (20_000 if "parquet" in name else 500)), tmp_path / name
@@ -233,3 +262,112 @@ def test_the_second_header_of_joined_files_does_not_become_a_row(tmp_path):
     (tmp_path / "t.csv").write_text(CSV + CSV)
     with pytest.raises(CfinvError, match="header appears again"):
         read_table(tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [["a fine film", "pos"], ["not for me at all", "neg"], ["it was great fun", "pos"]],
+        [["great", "1"], ["not for me", "0"], ["great fun here", "1"], ["I loved it", "1"]],
+        [["0.25", "3"], ["0.75", "1"], ["0.5", "2"]],
+    ],
+)
+def test_a_first_row_of_data_is_never_lost(save, rows):
+    path = save("t.tsv", "".join("\t".join(row) + "\n" for row in rows))
+    with pytest.raises(CfinvError, match="looks like data.*header=False"):
+        read_table(path)
+    frame = read_table(TableFile(path, header=False))
+    assert list(frame) == ["column 1", "column 2"] and frame.to_numpy().tolist() == rows
+    assert list(read_table(TableFile(path, header=True))) == rows[0]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "0,1\n0,1.5\n0,2\n0,3\n",
+        "text,spam\nbuy it now,spam\nsee you,ham\n",
+        "land,2019,2020\nA,1.5,2\nB,3,4\n",
+    ],
+)
+def test_names_that_resemble_values_are_still_names(save, content):
+    assert ",".join(read_table(save("t.csv", content))) == content.split("\n")[0]
+
+
+def test_the_command_line_reads_a_file_without_a_header(save, cli):
+    path = save("t.tsv", "1\t1\n1\t1\n1\t0\n0\t0\n0\t0\n1\t1\n")
+    command = ["bounds", "--experimental", path, "--cause", "column 1", "--effect", "column 2", "--json"]
+    assert "--no-header" in cli(*command).err
+    assert cli(*command, "--no-header").json["units"] == {"experimental": 6}
+
+
+def test_columns_of_one_name_that_differ_are_refused(save):
+    with pytest.raises(CfinvError, match="2 columns are named 'a'"):
+        numbers(read_table(save("t.csv", "a,a\n1,1\n2,3\n"), ["a"]), "a")
+
+
+def test_a_comma_in_every_row_is_not_taken_for_row_names(save):
+    with pytest.raises(CfinvError):
+        numbers(read_table(save("t.csv", "id,score\n1,2,5\n2,3,7\n3,1,1\n")), "score")
+
+
+def test_the_names_asked_for_tell_rows_from_columns_in_json(save):
+    named = FRAME.set_axis(list("abcd"))
+    for orient in ("index", "columns"):
+        assert texts(read_table(save("t.json", named.to_json(orient=orient)), ["text"]), "text") == TEXTS
+
+
+def test_labelled_codes_do_not_pass_for_amounts_and_declared_ones_are_unknown(save):
+    survey = pd.DataFrame({"age": [30, 999, 41], "smokes": [1, 9, 2]})
+    labels = {"age": {999: "Refused"}, "smokes": {1: "yes", 2: "no", 9: "No answer"}}
+    path = save("t.sav", spss(survey, variable_value_labels=labels, missing_ranges={"smokes": [9]}))
+    assert levels(read_table(path), "smokes", allow_missing=True).known.tolist() == [True, False, True]
+    with pytest.raises(CfinvError, match="holds 'Refused'"):
+        numbers(read_table(path), "age")
+    settled = read_table(TableFile(path, missing={"age": ["Refused"]}))
+    assert numbers(settled, "age", missing=-1).tolist() == [30, -1, 41]
+
+
+def test_an_older_stata_file_is_read(save):
+    content = written(partial(CODED[["label"]].to_stata, version=114, value_labels=LABELS))
+    assert texts(read_table(save("t", content)), "label") == FRAME["label"].tolist()
+
+
+def test_half_a_character_is_refused_with_its_row(save):
+    with pytest.raises(CfinvError, match="data row 2.*lone surrogate"):
+        texts(read_table(save("t.jsonl", '{"a": "x"}\n{"a": "cut \\ud83d"}\n')), "a")
+
+
+@settings(max_examples=400)
+@given(st.text('",\na', max_size=24), st.integers(1, 8))
+def test_quoting_is_judged_as_by_the_strict_csv_module(tmp_path_factory, text, block):
+    path = tmp_path_factory.getbasetemp() / "quotes.csv"
+    path.write_bytes(text.encode())
+    try:
+        is_valid = list(csv.reader(io.StringIO(text), strict=True)) is not None
+    except csv.Error:
+        is_valid = False
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(source, "_BLOCK_BYTES", block)
+        assert (quoting.stray_line(source.Source(path), ",") is None) == is_valid
+
+
+json_values = st.recursive(
+    st.none() | st.integers() | st.floats() | st.sampled_from(["a", "1", "", "\ud83d"]),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["a", "0", "columns", "data"]), inner)
+    ),
+    max_leaves=8,
+)
+
+
+@settings(max_examples=300)
+@given(
+    st.text('",;\t \n\ra1.', max_size=30) | json_values.map(json.dumps), st.sampled_from([None, True, False])
+)
+def test_any_text_raises_only_our_own_error(tmp_path_factory, text, header):
+    path = tmp_path_factory.getbasetemp() / "any"
+    path.write_bytes(text.encode())
+    for read in (texts, numbers, levels):
+        with contextlib.suppress(CfinvError):
+            frame = read_table(TableFile(path, header=header))
+            read(frame, frame.columns[0] if frame.shape[1] else "a")

@@ -28,6 +28,7 @@ USUAL_COLUMNS = {
 _HUB_LABELS = {"0": "entailment", "1": "neutral", "2": "contradiction"}
 _NO_LABEL = ("", "-", "-1")
 _WITHOUT_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_AMOUNT = re.compile(r"(?:(?<!\w)[-.])?\d+(?:[-.,:/]\d+)*|[$€£¥%<>+=]")  # marks that change what a text says
 _NOT_A_LETTER = re.compile(r"\W+")
 
 
@@ -95,7 +96,9 @@ def read_nli(
     pairs = pd.concat(chunks, ignore_index=True)
     if split_file is not None:
         pairs["part"] = _published_split(pairs, split_file)
-    keys = pairs[["premise", "hypothesis"]].map(letters)
+    keys = pairs[["premise", "hypothesis"]].map(
+        lambda text: " ".join([letters(text), *_AMOUNT.findall(text)])
+    )
     return pairs[~keys.duplicated()].reset_index(drop=True)
 
 

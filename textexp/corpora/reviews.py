@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import html
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import chain
@@ -27,6 +28,7 @@ USUAL_COLUMNS = {
     "category": ("category", "categories", "Department Name"),
     "item": ("parent_asin", "asin"),
 }
+_ZERO = "a rating of 0"
 
 
 def read_reviews(
@@ -43,6 +45,7 @@ def read_reviews(
 
     The files are streamed, and the sample is the texts with the smallest hashes, so memory grows with
     ``rows`` alone. Of equal texts the first is kept; a review without a text or a rating is skipped.
+    A warning counts those left out for a rating of 0, a lone surrogate or an empty list of votes.
 
     Args:
         paths: Files, or folders of them.
@@ -111,36 +114,49 @@ def _chunks(
 
 
 def _reviews(path: Path, named: Mapping[str, str]) -> Iterator[pd.DataFrame]:
-    unseen = ["text", "rating"]
+    unseen, top = ["text", "rating"], 0.0
+    left_out: Counter[str] = Counter()
     for chunk, name in _chunks(path, tuple(USUAL_COLUMNS), named):
+        written = columns.column(chunk, name["text"])
+        is_broken = columns.has_lone_surrogate(written.tolist())
+        chunk[written.name] = written.mask(is_broken)
         texts = np.array(columns.texts(chunk, name["text"], missing=""), dtype=object)
-        stars = columns.numbers(chunk, name["rating"], missing=np.nan)
-        if (is_wrong := (stars < 1) | (stars > 5)).any():
+        stars, votes = columns.numbers(chunk, name["rating"], missing=np.nan), _votes(chunk, name["votes"])
+        if (is_wrong := ((stars < 1) & (stars != 0)) | (stars > 5)).any():
             raise columns.cell_error(chunk, name["rating"], is_wrong, "a rating is from 1 to 5 stars")
         has = {"text": texts != "", "rating": ~np.isnan(stars)}
-        unseen = [role for role in unseen if not has[role].any()]
+        unseen, top = [role for role in unseen if not has[role].any()], np.nanmax(stars, initial=top)
+        flaws = {_ZERO: stars == 0, "half a character": is_broken, "an empty list of votes": np.isnan(votes)}
+        left_out += Counter({flaw: int(rows.sum()) for flaw, rows in flaws.items()})
         reviews = {
             "hash": fingerprints(texts),
             "text": pd.Series(texts, dtype=object),
             "rating": stars,
-            "votes": _votes(chunk, name["votes"]),
+            "votes": votes,
             "category": columns.column(chunk, name["category"]).to_numpy(object),
             "item": columns.texts(chunk, name["item"], missing=""),
         }
-        yield pd.DataFrame(reviews)[has["text"] & has["rating"]]
+        yield pd.DataFrame(reviews)[has["text"] & (stars > 0) & ~np.isnan(votes)]
     for role in unseen:
         if role in named:
             raise CfinvError(f"{path}: the column {named[role]!r} is empty")
         raise no_column(path, role, USUAL_COLUMNS[role], next(stream_table(path)).columns)
+    if left_out[_ZERO] and top < 5:
+        raise CfinvError(f"{path} has ratings of 0 and none of 5, but a rating is from 1 to 5 stars")
+    if left_out:
+        counts = ", ".join(f"{count:,} with {flaw}" for flaw, count in left_out.items())
+        warnings.warn(f"{path}: reviews left out: {counts}", stacklevel=3)
 
 
 def _votes(chunk: pd.DataFrame, name: str) -> np.ndarray:
-    """A count, or the first of 2014's [helpful, total]."""
+    """A count, or the first of 2014's [helpful, total]. An empty list is NaN."""
     cells = columns.column(chunk, name)
-    first = [cell[0] if isinstance(cell, list) and cell else cell for cell in map(_listed, cells)]
+    listed = list(map(_listed, cells))
+    first = [next(iter(cell), 0) if isinstance(cell, list) else cell for cell in listed]
     counts = pd.DataFrame({cells.name: first}, index=chunk.index, dtype=object)
     counts.attrs = chunk.attrs
-    return columns.numbers(counts, name, missing=0).clip(min=0)
+    is_empty = [isinstance(cell, list) and not cell for cell in listed]
+    return np.where(is_empty, np.nan, columns.numbers(counts, name, missing=0).clip(min=0))
 
 
 def _listed(cell: Any) -> Any:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cfinv.errors import CfinvError, option
+from cfinv.io.outputs import check_output
 from cfinv.progress import progress
 from scm.io.formulas import with_formulas
 from scm.io.model_files import dumps
@@ -32,6 +33,7 @@ def falsify(
     seconds: float = 60.0,
     seed: int = 0,
     out: str | os.PathLike[str] | None = None,
+    force: bool = False,
 ) -> Falsification | Ablation:
     """Search random models for a counterexample to a statement, and shrink it (property-based testing).
 
@@ -47,6 +49,7 @@ def falsify(
         seconds: The most time that one search takes.
         seed: The seed of the models.
         out: A model file for the counterexample, if one is found. It is checked before the search.
+        force: Replace ``out`` even if it is not an earlier, unedited counterexample.
 
     Returns:
         The ``Falsification``, or for "all" the ``Ablation``.
@@ -61,10 +64,10 @@ def falsify(
     claim = as_statement(statement)
     claim = (claim.as_printed() if as_printed else claim).without([drop] if isinstance(drop, str) else drop)
     if out is not None:
-        Falsification.check_destination(out)
+        check_output(out, force)
     result = _falsify(claim, loss, models, seconds, seed)
     if out is not None and result.found:
-        result.save(out)
+        result.save(out, force)
     return result
 
 

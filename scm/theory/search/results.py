@@ -1,14 +1,14 @@
 """What a search for counterexamples found."""
 
 import os
-import zlib
 from dataclasses import dataclass, field
-from pathlib import Path
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from cfinv.errors import CfinvError, option
 from cfinv.gates import Gate
 from cfinv.io.files import write_text
+from cfinv.io.outputs import write_output
 from cfinv.report.plotting import BLUE, RED, Figure
 from cfinv.report.views import Listing, ReportTable, View
 from scm.io.display import numeric_frame, stacked_bars
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 #: Fewer would miss, over one time in twenty, a claim that a quarter of all models break.
 _FEWEST_TESTS = 11
-_CHECKSUM = "\n# Checksum, by which a later search tells whether this file was edited: "
 
 
 @dataclass(frozen=True)
@@ -88,33 +87,18 @@ class Falsification(GatedUnderLoss):
             options += f' --conjecture "{self.claim}"'
         return f"cfinv verify {file}{options}"
 
-    @staticmethod
-    def check_destination(path: str | os.PathLike[str]) -> None:
-        """Refuse to replace a file, unless it is empty or an earlier counterexample that is unedited.
-
-        Args:
-            path: Where a counterexample is to go.
-        """
-        content = Path(path).read_bytes() if os.path.isfile(path) else b""
-        body, _, mark = content.replace(b"\r\n", b"\n").rpartition(_CHECKSUM.encode())
-        if content and mark.strip() != b"%08x" % zlib.crc32(body):
-            raise CfinvError(f"{path} exists and may hold your own work; choose another name or delete it")
-
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], force: bool = False) -> None:
         """Write the counterexample as a model file, with the witness as its opening comment.
 
         Args:
-            path: A TOML or JSON file that ``check_destination`` allows.
+            path: A TOML or JSON file.
+            force: Replace a file that is not an earlier, unedited counterexample.
         """
         if self.model is None:
             raise CfinvError("no counterexample was found, so there is no model to save")
-        self.check_destination(path)
-        if is_json(path):
-            self.model.save(path)
-            return
         comment = f"A counterexample to {self.statement}: {self.witness}.\nConfirm it with:"
         text = dumps(self.model, f"{comment}\n{self._confirmation(os.path.basename(path))}")
-        write_text(path, f"{text}{_CHECKSUM}{zlib.crc32(text.encode()):08x}\n")
+        write_output(path, self.model.save if is_json(path) else partial(write_text, text=text), force)
 
     def view(self) -> View:
         trivial = f" ({self.trivial:,} of them with no other compatible domain)" if self.trivial else ""

@@ -11,6 +11,7 @@ import estimators
 import scm
 from cfinv import CfinvError
 from cfinv.report.results import Basis, Result
+from cfinv.report.views import View
 from estimators.sweeps.runner import run_parts
 from estimators.tabular import grid
 
@@ -70,7 +71,10 @@ def test_the_command_keeps_its_folder(cli, tmp_path):
 @dataclass(frozen=True)
 class Squares(Result):
     values: list
-    basis, view = Basis.EXACT, None
+    basis = Basis.EXACT
+
+    def view(self):
+        return View("Squares.")
 
     def plot(self):
         return Figure()

@@ -216,3 +216,23 @@ def test_real_multinli_groups(real_data):
     pairs = read_nli(real_data / "nli" / "mnli" / "dev_matched_5k.tsv.gz")
     groups = pd.crosstab(pairs["label"], has_negation(pairs["hypothesis"]))
     assert groups.values.tolist() == [[1396, 268], [1736, 48], [1512, 40]]
+
+
+def test_flawed_reviews_are_counted_and_left_out(tmp_path):
+    good = {"text": "fine", "rating": 5.0, "helpful": [2, 3]}
+    flawed = [{"text": "a", "rating": 0.0}, {"text": "cut \ud83d"}, {"text": "b", "helpful": []}]
+    (path := tmp_path / "r.jsonl").write_text("\n".join(json.dumps(good | flaw) for flaw in [{}, *flawed]))
+    with pytest.warns(
+        UserWarning, match="1 with a rating of 0, 1 with half a character, 1 with an empty list"
+    ):
+        assert read_reviews(path)[["text", "votes"]].to_numpy().tolist() == [["fine", 2]]
+    path.write_text("\n".join(json.dumps(good | {"rating": stars}) for stars in range(5)))
+    with pytest.raises(CfinvError, match="ratings of 0 and none of 5"):
+        read_reviews(path)
+
+
+def test_pairs_that_differ_in_an_amount_are_no_repeats(tmp_path):
+    prices = ["$1.50.", "$150.", "£150.", "$ 1.50 ."]
+    rows = "".join(f"It costs {price}\tIt is cheap.\tneutral\n" for price in prices)
+    (path := tmp_path / "n.tsv").write_text(f"premise\thypothesis\tlabel\n{rows}", encoding="utf-8")
+    assert read_nli(path)["premise"].tolist() == [f"It costs {price}" for price in prices[:3]]
