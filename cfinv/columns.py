@@ -17,6 +17,7 @@ from cfinv.errors import CfinvError, unknown
 from cfinv.levels import Levels, fold, read_levels
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_ASCII_SPACES = "".join(filter(str.isspace, map(chr, range(128))))
 _TWO_MARKS = "its mark could be for decimals or thousands; save the numbers without thousands marks"
 
 
@@ -59,14 +60,12 @@ def texts(frame: pd.DataFrame, name: object, missing: str | None = None) -> list
     """The column as text, without surrounding spaces. An empty cell is ``missing``, or else an error."""
     cells = column(frame, name)
     if isinstance(cells.dtype, pd.StringDtype) and cells.dtype.storage == "pyarrow":
-        written = pa.array(cells).fill_null("")
-        strings = written.to_numpy(zero_copy_only=False).tolist()
-        lengths = np.asarray(pc.binary_length(written))
-        is_trimmed = lengths == np.asarray(pc.binary_length(pc.utf8_trim_whitespace(written)))
-        # Arrow finds the few texts that may change, which spares a Python call for each of the rest.
-        untidy = np.flatnonzero(
-            ~(is_trimmed & (lengths > 0) & np.asarray(pc.string_is_ascii(written)))
-        ).tolist()
+        strings, untidy = [], []
+        for part in pa.table([cells], [""]).to_batches(
+            2**15
+        ):  # small parts leave no copy of the column behind
+            untidy += (_untidy_rows(part[0]) + len(strings)).tolist()
+            strings += part[0].fill_null("").to_numpy(zero_copy_only=False).tolist()
     else:
         strings, untidy = cells.astype(object).where(cells.notna(), "").tolist(), range(len(cells))
         if set(map(type, strings)) & {list, dict, np.ndarray}:
@@ -80,6 +79,14 @@ def texts(frame: pd.DataFrame, name: object, missing: str | None = None) -> list
     if not is_complete:
         raise cell_error(frame, name, [string is None for string in strings], "a text is needed")
     return strings
+
+
+def _untidy_rows(written: pa.Array) -> NDArray[np.intp]:
+    """The few texts that may change or are empty, which spares a Python call for each of the rest."""
+    length = pc.binary_length(written)
+    is_trimmed = pc.equal(length, pc.binary_length(pc.ascii_trim(written, _ASCII_SPACES)))
+    is_tidy = pc.and_(pc.and_(is_trimmed, pc.greater(length, 0)), pc.string_is_ascii(written))
+    return np.flatnonzero(~np.asarray(is_tidy.fill_null(False)))
 
 
 def has_lone_surrogate(cells: Iterable[object]) -> NDArray[np.bool_]:

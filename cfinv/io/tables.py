@@ -89,6 +89,7 @@ def read_table(
     chunks = list(_chunks(path, columns and [*columns, *settled], (), columns or expected, whole=True))
     frame = pd.concat(chunks, ignore_index=True) if len(chunks) > 1 else chunks[0]
     frame.attrs = chunks[0].attrs
+    pa.default_memory_pool().release_unused()  # or the parser's buffers stay with the process
     for name, values in file.missing.items():
         cells, marks = column(frame, name), set(map(key, [values] if isinstance(values, str) else values))
         frame[cells.name] = cells.mask(cells.isin([cell for cell in cells.unique() if key(cell) in marks]))
