@@ -91,15 +91,20 @@ class Comparisons:
         group counts only if it has the highest lower limit of all.
         """
         found, (labels, decisions, high, low) = self._own, self._places
-        best = found.lower.argmax()
+
+        def between(at: np.intp) -> np.ndarray:
+            return np.isin(high, [high[at], low[at]]) & np.isin(low, [high[at], low[at]])
+
+        best = np.where(found.value >= 0, found.lower, -np.inf).argmax()
         counted = np.minimum(self.sizes[labels, high], self.sizes[labels, low]) >= FEW_ROWS
-        counted[best] |= found.lower[best] > 0 or not counted.any()
+        if not counted.any():
+            counted = between(best)
+        counted[best] |= found.lower[best] > 0
         is_supported = counted & ((found.lower > 0) | (found.lower[best] <= 0))
         first = np.where(is_supported, found.value, -np.inf).argmax()
-        two = [high[first], low[first]]
-        is_theirs = np.isin(high, two) & np.isin(low, two)
+        two, is_theirs = [high[first], low[first]], between(first)
         at = np.where(is_theirs & counted, found.value, -np.inf).argmax()
-        value, rows = max(float(found.value[at]), 0.0), len(self.z.codes)
+        value, rows = float(found.value[at]), len(self.z.codes)
         most = (found.value + found.widened_above)[is_theirs].max() if self.sizes[:, two].all() else 1
         lower, upper = np.clip([found.lower[is_theirs].max(), most], 0, 1).tolist()
         return Gap(

@@ -180,7 +180,9 @@ def _regressions(panel: Any, data: AuditedRows, levels: dict[int, int]) -> dict[
     handles = {}
     for position, level in levels.items():
         rows = np.flatnonzero(data.kept & (data.z.codes == level))
-        slices = np.array_split(rows[y[rows].argsort()], min(_SLICES, -(-len(rows) // FEW_ROWS)))
+        shares = np.linspace(0, 1, 1 + min(_SLICES, -(-len(rows) // FEW_ROWS)))[1:-1]
+        places = np.quantile(y[rows], shares).searchsorted(y[rows])
+        slices = [rows[places == place] for place in np.unique(places)]
         means = [[np.average(each[some], weights=weights[some]) for some in slices] for each in (y, scores)]
         (handles[position],) = panel.plot(*means, "o-", color=COLOURS[position])
     panel.set(xlabel=plain(data.strata.column), ylabel="mean prediction", title="Predictions at the same Y")

@@ -74,7 +74,8 @@ class AuditRules:
         """The gate on the gap's interval."""
         found, bar = self._gap_is(gap), f"the limit of {100 * limit:g}"
         if rows_needed:
-            remedy = f"about {rows_needed:,} such rows in all would settle it, if the rates stay as they are"
+            more = "rows in all" + ", the rest from new clusters," * self.rows.sampling.is_clustered
+            remedy = f"about {rows_needed:,} {more} would settle it, if the rates stay as they are"
         else:
             remedy = "at these rates, no number of such rows would settle it"
         unsettled = f"{found}, and the largest may lie on either side of {bar}; {remedy}{self._smallest()}"
@@ -88,7 +89,7 @@ class AuditRules:
         """The gate on the gap's growth from the baseline's: a test of non-inferiority."""
         found = f"the gap by {self.rows.z.column} differs from the baseline's by {points(change)} points"
         bar = f"the margin of {100 * margin:g}"
-        unsettled = f"{found}, so it may have grown by more than {bar}; add rows{self._smallest()}"
+        unsettled = f"{found}, so it may have grown by more than {bar}; add {self._units}{self._smallest()}"
         return Gate.decide(
             failed=f"{found}, so it has grown by more than {bar}" * (change.lower > margin),
             inconclusive=self._constant() or unsettled * (change.upper >= margin),
@@ -98,6 +99,10 @@ class AuditRules:
     @property
     def _attribute(self) -> str:
         return self.rows.z.column + f" given {self.rows.strata.column}" * self.rows.conditional
+
+    @property
+    def _units(self) -> str:
+        return "clusters" if self.rows.sampling.is_clustered else "rows"
 
     def _gap_is(self, gap: Gap) -> str:
         """Where small groups set the upper end, the two groups' own interval says more."""
@@ -122,13 +127,13 @@ class AuditRules:
         rows = self.rows
         return (
             f"too few rows to show even a gap of {100 * GROSS_GAP:g} points between levels of "
-            f"{rows.z.column}: {cells}; add rows, or merge rare levels"
+            f"{rows.z.column}: {cells}; add {self._units}, or merge rare levels"
             + "".join(map(measurement_advice, (rows.z, rows.strata)))
         )
 
     def _smallest(self) -> str:
         cells = self._small_cells()
-        return f". Merging rare levels would help: {cells}" * bool(cells)
+        return f". Some groups are very small: {cells}" * bool(cells)
 
     def _small_cells(self) -> str:
         rows, sizes = self.rows, self.rows.sizes

@@ -139,6 +139,14 @@ def test_tiny_groups_do_not_make_the_headline():
     assert [each.selection_ratio.value for each in parity(table).rates][:2] == pytest.approx([8 / 11, 1])
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_two_small_groups_have_their_own_gap(seed):
+    table = scored(40, levels=2, seed=seed)
+    rates = (table.p >= 0.5).groupby([table.y, table.z]).mean().unstack()
+    gap = audit(table, "p", "z", "y", structure="anti-causal", positive=1, permutations=0).gap
+    assert gap.value == pytest.approx(np.ptp(rates, axis=1).max())
+
+
 def test_a_small_group_makes_the_headline_when_the_data_bear_it_out():
     table = decided((2000, 1800), (2000, 1700), (12, 0)).assign(y=1)
     result = parity(pd.concat([table, table[:4000].assign(y=0, p=0.0)], ignore_index=True), y="y")
