@@ -120,13 +120,14 @@ class Comparisons:
             largest_observed=float(found.value.max()),
         )
 
-    def rows_to_settle(self, limit: float) -> int | None:
+    def rows_to_settle(self, limit: float, without_gaps: bool = False) -> int | None:
         """About how many rows would put the interval on one side of ``limit``, if the rates stayed the same.
 
-        None if no number would, as when a cell is empty or the gap is the limit itself.
+        ``without_gaps`` supposes instead that they would turn out equal. None if no number would, as
+        when a cell is empty or the gap is the limit itself.
         """
         found = self._own
-        excess = found.value - limit
+        excess = found.value * (not without_gaps) - limit
         if (over := excess > 1e-9).any():
             growth = (found.below[over] / excess[over]).min() ** 2
         elif self.sizes.all() and excess.max() < -1e-9:

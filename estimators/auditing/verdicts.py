@@ -78,6 +78,9 @@ class AuditRules:
             remedy = f"about {rows_needed:,} {more} would settle it, if the rates stay as they are"
         else:
             remedy = "at these rates, no number of such rows would settle it"
+        least = self.rows.comparisons and self.rows.comparisons.rows_to_settle(limit, without_gaps=True)
+        if least and gap.n < least < (rows_needed or math.inf):
+            remedy += f", and about {least:,} would if there is no gap"
         unsettled = f"{found}, and the largest may lie on either side of {bar}; {remedy}{self._smallest()}"
         return Gate.decide(
             failed=f"{found}, above {bar}" * (gap.lower > limit),

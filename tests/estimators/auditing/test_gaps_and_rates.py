@@ -109,6 +109,11 @@ def test_the_rows_that_are_said_to_settle_it_do(rate, verdict):
     assert at(0.7 * first.rows_needed).verdict == "inconclusive"
 
 
+def test_a_gap_near_the_limit_also_gives_the_rows_that_no_gap_would_take():
+    reason = parity(decided((500, 250), (500, 274)), max_gap=0.05).reason
+    assert "about 1,700 would if there is no gap" in reason  # (1.96 / 0.05)^2 is 1,537, by the normal law
+
+
 def test_want_of_evidence_never_passes_the_gate_on_the_gap():
     assert parity(decided((5000, 500), (5000, 500)), max_gap=0.05).passed
     for table in (decided((5000, 0), (5000, 0)), decided((5000, 500), (5000, 500), (10, 1))):
