@@ -35,7 +35,8 @@ def read_model_file(file: Path) -> str:
     if not file.is_file():
         raise CfinvError("no such file")
     try:
-        data = Source(file).head
+        with Source(file).bytes() as stream:
+            data = stream.read(LARGEST_FILE + 1)
     except _DAMAGE as error:
         raise CfinvError(f"the file cannot be read, or is not what its name says: {error}") from None
     if len(data) > LARGEST_FILE:
