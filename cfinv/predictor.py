@@ -83,7 +83,7 @@ class Predictor:
         Args:
             inputs: As in ``answer``.
             y: As in ``answer``.
-            are_scores: Whole numbers are scores, unless the predictor has labels.
+            are_scores: Whole numbers are scores, unless the predictor has labels or is asked about one.
 
         Returns:
             The outputs, before ``label`` and ``threshold`` apply.
@@ -108,7 +108,9 @@ class Predictor:
         return Answers(self.classes, np.eye(1, len(self.classes)), np.full(1, -1), "probabilities")
 
     def _read(self, table: pd.DataFrame, y: Levels | None, in_table: bool, are_scores: bool) -> Answers:
-        are_scores = are_scores and self.classes is None and table.dtypes.iloc[0].kind in "iuf"
+        are_scores = (
+            are_scores and (self.classes, self.label) == (None, None) and table.dtypes.iloc[0].kind in "iuf"
+        )
         is_labels = table.shape[1] == 1 and not are_scores and self._are_labels(table, y, in_table)
         source = str(self.columns[0]) if self.columns else self.name
         answers = (from_labels if is_labels else from_scores)(table, self.classes, source)

@@ -135,6 +135,10 @@ class Classifier(Predictor):
     def outputs(self, inputs: Any, *, y: Levels | None = None, are_scores: bool = False) -> Answers:
         if IS_DRY_RUN.get() and not (self._labeller and self.may_vary):
             raise CfinvError(f"a dry run counts requests, so it needs {option('endpoint')}")
+        if self._tokenizer is not None and any(isinstance(each, tuple) and len(each) > 2 for each in inputs):
+            raise CfinvError(
+                f"{self.name} cannot choose between two answers; a judge needs {option('prompt')}"
+            )
         outputs = super().outputs(inputs, y=y, are_scores=are_scores)
         return replace(outputs, kind="labels") if self._labeller and self._labeller.gave_labels else outputs
 

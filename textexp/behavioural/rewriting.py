@@ -187,7 +187,7 @@ def rewrite_effect(
         whole = [
             _in_place(row, text) for each in versions for row, text in zip(rows, each, strict=True) if text
         ]
-        outputs = classifier.outputs(whole, are_scores=classifier.label is None)
+        outputs = classifier.outputs(whole, are_scores=True)
         found, measure = classifier.scored(outputs)
         table = np.full((len(versions), len(rows)), np.nan)
         table[np.array([[bool(text) for text in each] for each in versions])] = found

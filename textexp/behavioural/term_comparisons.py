@@ -166,7 +166,7 @@ def compare_terms(
     owned = checked_clusters(given, clusters)
     cluster_of = pd.factorize(np.array(given, dtype=object))[0] if owned is None else owned
     classifier = as_classifier(model, label=label, threshold=threshold)
-    outputs = classifier.outputs(texts, are_scores=classifier.label is None)
+    outputs = classifier.outputs(texts, are_scores=True)
     values, measure = classifier.scored(outputs)
     known = values[~np.isnan(values)]
     are_votes = bool(np.isin(known, (0, 1)).all())

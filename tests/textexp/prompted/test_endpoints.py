@@ -90,6 +90,7 @@ def test_probabilities_are_read_where_the_label_begins():
     _, found = LabelReader(["neutral", "negative"]).read(reply("neutral", neut=0.6, neg=0.4))
     assert found == pytest.approx([0.6, 0.4])
     assert LabelReader(["neutral", "negative"]).read(reply("neutral", ne=0.9, neg=0.1)) == (0, None)
+    assert LabelReader(["yes", "no"]).read(reply("yes", yes=0.6)) == (0, None)
 
 
 def test_the_command_counts_flips_from_parsed_answers_and_from_log_probabilities(cli, command):

@@ -20,6 +20,7 @@ from textexp.backends.prompted.replies import Reply
 
 _TOP_LOGPROBS = (20, 5)  # the most that OpenAI gives, and the most that several others do
 _FIRST_WAIT, _LONGEST_BACKOFF, _LONGEST_WAIT = 0.25, 30.0, 600.0
+_JITTER = random.Random()  # not the module's own, which the caller may have seeded
 _FAILURES_IN_A_ROW = 16
 _SHORTEST_SECRET = 8  # a placeholder such as "x" must not be struck from replies
 
@@ -120,15 +121,16 @@ class RemoteModel:
         attempt, problem, is_passing = 0, "the run was stopped", True
         given_up: set[str] = set()
         while attempt <= self.endpoint.retries and self._wait_for_a_turn():
-            body = self._body(prompt, max_tokens, logprobs, self._refused | given_up)
             succeeded = self._succeeded
-            wait = min(_FIRST_WAIT * 2**attempt, _LONGEST_BACKOFF) * random.uniform(0.75, 1.25)
+            body = self._body(prompt, max_tokens, logprobs, self._refused | given_up)
+            wait = min(_FIRST_WAIT * 2**attempt, _LONGEST_BACKOFF) * _JITTER.uniform(0.75, 1.25)
             try:
                 reply = self._parsed(client.post("/chat/completions", body=body, cast_to=object))
             except openai.APIStatusError as error:
                 status, headers = error.status_code, error.response.headers
                 problem = f"status {status}: {self._without_key(' '.join(error.response.text.split()))[:200]}"
-                if status in (400, 422, 501) and (setting := self._to_give_up(body, error.response.text)):
+                setting = self._to_give_up(body, error.response.text, has_worked=succeeded > 0)
+                if setting and status in (400, 422, 501):
                     given_up.add(setting)
                     continue
                 self._refuse_if_hopeless(status, problem)
@@ -136,8 +138,9 @@ class RemoteModel:
                     break
                 asked = _retry_after(headers)
                 if status == 429 or asked is not None:
-                    self._hold_back(wait if asked is None else asked)
-                    wait = wait if asked is None else asked
+                    # A limit that names no wait may last a minute, so this backoff grows faster.
+                    wait = min(wait * 2**attempt, 2 * _LONGEST_BACKOFF) if asked is None else asked
+                    self._hold_back(wait)
                 if self._stop.wait(wait * (attempt < self.endpoint.retries)):
                     break
                 # Waiting for one's turn is no failure while other requests get through.
@@ -193,13 +196,13 @@ class RemoteModel:
             body |= {"logprobs": True, "top_logprobs": _TOP_LOGPROBS["top_logprobs" in refused]}
         return body
 
-    def _to_give_up(self, body: Mapping[str, Any], complaint: str) -> str | None:
+    def _to_give_up(self, body: Mapping[str, Any], complaint: str, has_worked: bool) -> str | None:
         """The setting to try without. It is given up for good only if the request then succeeds."""
         if "max_tokens" in body and "max_completion_tokens" in complaint:
             return "max_tokens"
         if "temperature" in body and "temperature" in complaint and self.endpoint.temperature is None:
             return "temperature"
-        if "logprobs" not in body or (self._succeeded and "logprobs" not in complaint):
+        if "logprobs" not in body or (has_worked and "logprobs" not in complaint):
             return None
         is_too_many = "top_logprobs" in complaint and body["top_logprobs"] == _TOP_LOGPROBS[0]
         return "top_logprobs" if is_too_many else "logprobs"

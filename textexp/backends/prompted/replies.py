@@ -20,7 +20,7 @@ _CLOSES = (
 _OPENS = re.compile(
     rf"(?:^|[:=.!\n]|\[\[|\bis|\b(?:answer|option|output|response))(?:\s|{_MARKUP})*\Z", re.IGNORECASE
 )
-_MOST_OF_THE_MASS = 0.5
+_MOST_OF_THE_MASS, _MOST_UNCLEAR = 0.5, 0.05
 
 
 @dataclass(frozen=True)
@@ -98,4 +98,6 @@ class LabelReader:
                 mass[begun] += math.exp(min(log_probability, 0))
             elif begun:
                 unclear += math.exp(min(log_probability, 0))
-        return mass if unclear < 0.01 * mass.sum() else None
+        if not mass.all() and (listed := np.exp([min(value, 0) for _, value in reply.tokens[place][1]])).size:
+            unclear += min(listed.min(), 1 - listed.sum())  # the most that a label off the list can have
+        return mass if mass.any() and unclear < _MOST_UNCLEAR * mass.sum() else None
