@@ -14,6 +14,7 @@ from .mitigation.erasure import Eraser as Eraser
 from .mitigation.erasure import inlp as inlp
 from .mitigation.erasure import inlp_rounds as inlp_rounds
 from .mitigation.erasure import leace as leace
+from .mitigation.giveaways import giveaways as giveaways
 from .mitigation.gradient_caching import GradientCache as GradientCache
 from .mitigation.gradient_caching import forward_in_pieces as forward_in_pieces
 from .mitigation.gradient_caching import gather as gather
@@ -23,6 +24,7 @@ from .mitigation.methods import METHODS as METHODS
 from .mitigation.methods import Batch as Batch
 from .mitigation.methods import Conditional as Conditional
 from .mitigation.methods import GroupDRO as GroupDRO
+from .mitigation.methods import LogitAdjustment as LogitAdjustment
 from .mitigation.methods import Marginal as Marginal
 from .mitigation.methods import Method as Method
 from .mitigation.methods import Pairing as Pairing
@@ -30,9 +32,6 @@ from .mitigation.methods import Reweighting as Reweighting
 from .mitigation.methods import Subsampling as Subsampling
 from .mitigation.methods import Unpenalised as Unpenalised
 from .mitigation.samplers import CellSampler as CellSampler
-from .mitigation.screening import ScreenedConditional as ScreenedConditional
-from .mitigation.screening import ScreenedMarginal as ScreenedMarginal
-from .mitigation.screening import giveaways as giveaways
 from .partial_id.analysis import bounds as bounds
 from .partial_id.closed_forms import Ends as Ends
 from .partial_id.closed_forms import StratumBounds as StratumBounds

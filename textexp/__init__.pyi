@@ -37,6 +37,7 @@ from .tables import rewrite_table as rewrite_table
 from .tables import stress_table as stress_table
 from .tables import text_predictor as text_predictor
 from .training.hf_trainer import PenalisedTrainer as PenalisedTrainer
+from .training.methods import EstimatedPairing as EstimatedPairing
 from .training.methods import Examples as Examples
 from .training.methods import TextMethod as TextMethod
 from .training.recipe import PRESETS as PRESETS

@@ -19,6 +19,7 @@ def experiment(
         about_data("A file or folder; repeatable. Without it, a generated corpus.", metavar="PATH"),
     ] = None,
     rows: Annotated[int | None, about_data("Use a random sample of at most this many.", metavar="N")] = None,
+    tasks: Annotated[str | None, about_data("Those of shortcuts; by default all.", metavar="A,B")] = None,
     text: Annotated[str | None, about_data("The review's text, unless it has a usual name.")] = None,
     rating: Annotated[str | None, about_data("Its stars, from 1 to 5.")] = None,
     votes: Annotated[str | None, about_data("Its helpful votes.")] = None,
@@ -72,8 +73,12 @@ def experiment(
 
     - **joshi-subsampling**: train on the pairs with "!!", or with high word overlap, and test on the others.
     - **joshi-probing**: how easily each is read from the model's vectors, and what INLP and LEACE cost.
+
+    Our own:
+
+    - **shortcuts**: the methods, and what `train` chooses by default, on planted and natural traces of Z.
     """
-    arguments = options.keywords(locals(), methods=str, strengths=float)
+    arguments = options.keywords(locals(), methods=str, tasks=str, strengths=float)
     import textexp
 
     return shared.in_first_process(textexp.experiment(**arguments))

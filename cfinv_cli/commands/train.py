@@ -22,15 +22,18 @@ def train(
         str | None, about_data("Z is whether one of these is in the text, or in --z.", metavar="A,B")
     ] = None,
     text_pair: Annotated[str | None, about_data("The second text of a pair.")] = None,
-    counterfactual: Annotated[str | None, about_data("The text with Z changed, to report flips.")] = None,
+    counterfactual: Annotated[str | None, about_data("The text with Z changed, to train on.")] = None,
     counterfactual_pair: Annotated[str | None, about_data("The second text with Z changed.")] = None,
+    swap_words: Annotated[
+        str | None, about_data("Interchangeable terms, such as identities, to swap.", metavar="A,B")
+    ] = None,
     split: Annotated[str | None, about_data("Holds train, validation or test; by default 70/15/15.")] = None,
     missing: options.Missing = None,
     categorical: options.Categorical = None,
     header: options.Header = None,
     model: shared.Model = None,
     preset: shared.Preset = None,
-    methods: Annotated[str | None, about_training("By default, the structure's own.", metavar="A,B")] = None,
+    methods: Annotated[str | None, about_training("By default, a few that differ.", metavar="A,B")] = None,
     strengths: shared.Strengths = None,
     seeds: Annotated[int | None, about_training("Runs of each setting; two or more give intervals.")] = None,
     seed: shared.FirstSeed = None,
@@ -49,10 +52,10 @@ def train(
 ) -> Result | None:
     """Fine-tune a text classifier that does not lean on Z.
 
-    Trains with and without the penalty, chooses a strength on validation data, compares the models on test
-    data, and writes the chosen one to DIR/model, where transformers.pipeline loads it.
+    Trains a few methods and an unpenalised model, chooses on validation data, compares them on test data, and
+    writes the chosen one to DIR/model, where transformers.pipeline loads it.
     """
-    arguments = options.keywords(locals(), methods=str, strengths=float, z_words=str)
+    arguments = options.keywords(locals(), methods=str, strengths=float, z_words=str, swap_words=str)
     import textexp
 
     return shared.in_first_process(textexp.train(**arguments))

@@ -1,13 +1,13 @@
 """Ways to train against a spurious attribute Z, behind one interface that any network can use.
 
-A method has hooks on the inputs, the row weights, the objective and the model. A trainer honours each
-hook that a method has, or refuses it through ``Method.check_hooks``.
+A method has hooks on the inputs (their counterfactuals), the row weights, the objective and the model. A
+trainer honours each hook that a method has, or refuses it through ``Method.check_hooks``.
 
 Objectives have static shapes and never read a tensor's value, so they do not stall an accelerator.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -20,10 +20,10 @@ from estimators.cells import cell_totals
 from estimators.kernel.penalties import penalty
 
 HOOKS = {
-    "screen": "removes input features",
     "row_weights": "weights the training rows",
     "objective": "has a loss of its own",
     "needs_pairs": "needs a counterfactual of each training row",
+    "estimates_pairs": "estimates a counterfactual of each training text",
     "needs_hidden": "reads a transformer's hidden states",
     "before": "edits a transformer before training",
     "after": "edits a transformer after training",
@@ -41,7 +41,7 @@ class Batch:
         z: Level codes (n,), negative where Z is unknown; or real values, NaN where it is.
         weights: Each row's weight (n,). A weight of 0 leaves the row out.
         hidden: The states that the method names in ``needs_hidden``.
-        counterfactual: The outputs on each row's counterfactual, if the method ``needs_pairs``.
+        counterfactual: The outputs on each row's counterfactual, if the method needs or estimates pairs.
     """
 
     outputs: Tensor
@@ -58,6 +58,13 @@ class Batch:
             return (self.outputs.squeeze(-1) - self.y).square()
         index = self.y.expand(self.outputs.shape[:-1]).unsqueeze(-1)
         return -self.outputs.gather(-1, index).squeeze(-1)
+
+    @property
+    def pair_distances(self) -> Tensor:
+        """Each row's squared distance to the outputs on its counterfactual: shape (..., n)."""
+        if self.counterfactual is None:
+            raise CfinvError("logit pairing needs a counterfactual of each training row")
+        return (self.outputs - self.counterfactual).square().sum(-1)
 
     def mean(self, per_row: Tensor) -> Tensor:
         """The weighted mean over the rows.
@@ -85,7 +92,8 @@ class Method:
         strengths: The default grid, which is empty if the method takes no strength.
         signature: "marginal" or "conditional" if the objective penalises that dependence on Z.
         needs_hidden: The transformer's states that the objective reads from ``Batch.hidden``.
-        needs_pairs: Whether the objective reads ``Batch.counterfactual``.
+        needs_pairs: Whether the objective reads ``Batch.counterfactual``, on the data's own counterfactuals.
+        estimates_pairs: Whether it reads that on counterfactuals that are estimated from the texts, Y and Z.
     """
 
     name: ClassVar[str]
@@ -93,19 +101,7 @@ class Method:
     signature: ClassVar[str | None] = None
     needs_hidden: ClassVar[tuple[str, ...]] = ()
     needs_pairs: ClassVar[bool] = False
-
-    def screen(self, features: Any, y: np.ndarray, z: np.ndarray) -> np.ndarray:
-        """The hook on the inputs.
-
-        Args:
-            features: The training rows (n, columns), where nonzero means that a feature is present.
-            y: Their labels.
-            z: Their levels.
-
-        Returns:
-            A mask of the columns that the model must never see.
-        """
-        return np.zeros(features.shape[1], dtype=bool)
+    estimates_pairs: ClassVar[bool] = False
 
     def row_weights(self, y: np.ndarray, z: np.ndarray, seed: int) -> np.ndarray:
         """The hook on the rows.
@@ -164,6 +160,8 @@ class Method:
             trainer: What the message calls the trainer.
             honoured: The names of the hooks that it honours.
         """
+        if hasattr(self, "screen"):
+            raise CfinvError(f"the method {self.name!r} has the hook 'screen', which no trainer honours")
         for hook in self.hooks:
             if hook not in honoured:
                 what = f"{HOOKS[hook]} (its hook {hook!r})"
@@ -308,6 +306,39 @@ class GroupDRO(Method):
 
 
 @dataclass(frozen=True)
+class LogitAdjustment(Method):
+    """Logit adjustment: log P(y | z) - log P(y) is added to the logits, in the training loss only.
+
+    Z then has nothing left to explain, so the model's own logits aim at the law in which Y is independent
+    of Z. Unlike reweighting, every row keeps its weight. The shares are those of the batches so far.
+
+    References:
+        Menon, Jayasumana, Rawat, Jain, Veit and Kumar (2021), Long-tail learning via logit adjustment.
+    """
+
+    name = "logit-adjustment"
+
+    def objective(self, strength: float | Tensor, labels: int, levels: int) -> Objective:
+        state: dict[str, Tensor] = {}
+
+        def loss(batch: Batch) -> Tensor:
+            has_label, has_level = (
+                (codes.unsqueeze(-1) == torch.arange(count, device=codes.device)).to(batch.outputs.dtype)
+                for codes, count in ((batch.y, labels), (batch.z, levels))
+            )
+            seen = (has_level * batch.weights.unsqueeze(-1)).mT @ has_label
+            counts = state["counts"] = state.get("counts", 0) + seen
+            overall = counts.sum(-2, keepdim=True) + 1
+            overall = overall / overall.sum(-1, keepdim=True)
+            # Each level starts with a row for each label at the overall shares, so a rare one stays near 0.
+            given_z = (counts + labels * overall) / (counts.sum(-1, keepdim=True) + labels)
+            adjusted = (batch.outputs + has_level @ (given_z / overall).log()).log_softmax(-1)
+            return batch.mean(replace(batch, outputs=adjusted).losses)
+
+        return loss
+
+
+@dataclass(frozen=True)
 class Pairing(Method):
     """Counterfactual logit pairing: strength x the mean squared distance to the counterfactual's outputs.
 
@@ -324,10 +355,7 @@ class Pairing(Method):
 
     def objective(self, strength: float | Tensor, labels: int, levels: int) -> Objective:
         def loss(batch: Batch) -> Tensor:
-            if batch.counterfactual is None:
-                raise CfinvError("the method 'pairing' needs a counterfactual of each training row")
-            distances = (batch.outputs - batch.counterfactual).square().sum(-1)
-            return batch.mean(batch.losses) + strength * batch.mean(distances)
+            return batch.mean(batch.losses) + strength * batch.mean(batch.pair_distances)
 
         return loss
 

@@ -1,18 +1,31 @@
-"""Named rules that choose a model from validation metrics. None can see test data or counterfactuals."""
+"""Model selection: named rules that see validation metrics, and never a test row."""
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cfinv.errors import CfinvError, unknown
+from estimators.sweeps.metrics import NEGLIGIBLE_DEPENDENCE
 from estimators.sweeps.runs import ERM, Run
+from estimators.sweeps.shifts import REPLICATES, SHIFTED
 
 RULES = {
-    "signature": "the most accurate model whose signature holds, or else the one nearest to holding",
+    "signature": "of the models that are not clearly less accurate under the shifts that the structure "
+    "allows, the one that depends least on Z",
     "worst-group": "the model with the highest accuracy in its worst (y, z) group",
     "balanced": "the most accurate model once the rows are reweighted so that Y is independent of Z",
 }
 _MAXIMISED = {"worst-group": "worst_group_accuracy", "balanced": "balanced_accuracy"}
+_SETTING = ["method", "strength"]
+_BASELINE = (ERM, 0)
+
+_TOLERANCE = 0.01  # a smaller loss of accuracy never rules a model out
+_ERRORS = 2  # nor does one within this many standard errors; or within one, against the unpenalised model
+_NEGLIGIBLE_SENSITIVITY = 0.001
+_ESTIMATION_NOISE = 0.01  # the sensitivity to estimated pairs where Z leaves no trace
+_CLEAR_FACTOR = 2  # by which dependence must differ to count
+_CLEAR_PVALUE = 0.001
 
 
 def named_rule(rule: str) -> str:
@@ -27,26 +40,86 @@ def choose(validation: pd.DataFrame, rule: str = "signature", has_power: bool = 
 
     A setting is out if any of its seeds collapsed, and its signature holds if that of at least half of
     them does. Ties go to the earlier row. Unless the signature test ``has_power``, passing it says little,
-    so that rule then takes ERM only if all else is out.
+    so it does not speak for the unpenalised model.
     """
     named_rule(rule)
-    settings = validation.groupby(["method", "strength"], sort=False).mean()
-    settings = settings[settings["collapsed"] == 0]
+    settings = _means(validation, _SETTING)
     if settings.empty:
         return None
-    if rule == "signature" and not has_power and len(settings) > 1:
-        settings = settings.drop((ERM, 0), errors="ignore")
-    method, strength = _best(settings, rule)
+    method, strength = _best(settings, rule, has_power)
     runs = validation[(validation["method"] == method) & (validation["strength"] == strength)]
-    return Run(method, float(strength), int(_best(runs.set_index("seed"), rule)))
+    return Run(method, float(strength), int(_best(_means(runs.drop(columns=_SETTING), "seed"), rule, True)))
 
 
-def _best(candidates: pd.DataFrame, rule: str) -> Any:
-    holding = candidates[candidates["signature_holds"] >= 0.5]
+def clearly_worse(validation: pd.DataFrame) -> np.ndarray:
+    """Which runs belong to a setting that did not collapse, and that the rule "signature" drops."""
+    settings = _means(validation, _SETTING)
+    dropped = settings.index.difference(_accurate(settings).index)
+    return pd.MultiIndex.from_frame(validation[_SETTING]).isin(dropped)
+
+
+def _means(validation: pd.DataFrame, by: Any) -> pd.DataFrame:
+    """The mean metrics of each group in which no run collapsed."""
+    groups = validation.groupby(by, sort=False)
+    means = groups.mean(numeric_only=True)
+    if REPLICATES in validation:
+        means[REPLICATES] = [np.mean(list(own), 0) for _, own in groups[REPLICATES]]
+    return means[means["collapsed"] == 0]
+
+
+def _best(candidates: pd.DataFrame, rule: str, has_power: bool) -> Any:
     if rule in _MAXIMISED:
-        merit = candidates[_MAXIMISED[rule]]
-    else:
-        merit = -candidates["dependence"] if holding.empty else holding["accuracy"]
-    if merit.isna().all():
+        return _defined(candidates[_MAXIMISED[rule]], rule).idxmax()
+    left = _accurate(candidates)
+    holds = left["signature_holds"] >= 0.5
+    dependence = left["dependence"].where(~holds, 0)
+    if _has(left, "sensitivity"):
+        return _least(left, left["sensitivity"], _NEGLIGIBLE_SENSITIVITY)
+    _defined(dependence, rule)
+    if _has(left, "estimated_sensitivity"):
+        # Estimated pairs can miss a part of Z's trace, which the signature still shows.
+        bar = _CLEAR_FACTOR * max(dependence.min(), NEGLIGIBLE_DEPENDENCE)
+        left = left[(dependence <= bar) | (left["signature_pvalue"] >= _CLEAR_PVALUE)]
+        if left["estimated_sensitivity"].max() > _ESTIMATION_NOISE:
+            return _least(left, left["estimated_sensitivity"], _ESTIMATION_NOISE)
+    if not has_power and len(left) > 1:
+        left = left[[name != _BASELINE for name in left.index]]
+    return _least(left, dependence[left.index], 0)
+
+
+def _accurate(candidates: pd.DataFrame) -> pd.DataFrame:
+    """Drops those that are clearly behind the best under the worst shift, and then under the mean one."""
+    for place, metric in enumerate(SHIFTED):
+        if not _has(candidates, metric):
+            continue
+        values, names = candidates[metric].to_numpy(), list(candidates.index)
+        replicates = np.zeros((len(names), 1))
+        if REPLICATES in candidates:
+            replicates = np.stack([own[place] for own in candidates[REPLICATES]])
+        rivals = [(values.argmax(), _ERRORS), *([(names.index(_BASELINE), 1)] if _BASELINE in names else [])]
+        kept = np.ones(len(names), bool)
+        for rival, errors in rivals:
+            margins = np.maximum(errors * (replicates - replicates[rival]).std(1), _TOLERANCE)
+            kept &= values[rival] - values <= margins
+        candidates = candidates[kept]
+    return candidates
+
+
+def _least(candidates: pd.DataFrame, dependence: pd.Series, negligible: float) -> Any:
+    """The least dependent, and of equals the most accurate; but the unpenalised one if it is as good."""
+    dependence = dependence.clip(lower=negligible)
+    if _BASELINE in list(candidates.index) and dependence[_BASELINE] <= _CLEAR_FACTOR * dependence.min():
+        return _BASELINE
+    accuracy = candidates[SHIFTED[0] if _has(candidates, SHIFTED[0]) else "accuracy"]
+    return accuracy[dependence == dependence.min()].idxmax()
+
+
+def _has(candidates: pd.DataFrame, metric: str) -> bool:
+    """Runs that an earlier sweep left in a folder may lack a metric, and then it cannot compare them."""
+    return metric in candidates and not candidates.empty and bool(candidates[metric].notna().all())
+
+
+def _defined(metric: pd.Series, rule: str) -> pd.Series:
+    if metric.isna().all():
         raise CfinvError(f"the rule {rule!r} needs validation rows of one label at two known levels of Z")
-    return merit.idxmax()
+    return metric

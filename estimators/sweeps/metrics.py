@@ -14,6 +14,7 @@ from cfinv.structure import Structure
 from estimators.cells import cell_totals, comparable
 from estimators.independence.testing import signature_test
 from estimators.kernel.penalties import penalty
+from estimators.sweeps.shifts import shift_metrics
 from estimators.sweeps.worst_case import DomainFamily
 
 Predictions = Mapping[str, np.ndarray]
@@ -23,6 +24,8 @@ NEGLIGIBLE_DEPENDENCE = 0.002  # about what a gap of a tenth of a standard devia
 _HSIC_PER_MMD2 = 1 / 8  # about their ratio for two equally likely levels
 ROWS_FOR_POWER = 30  # in each of two cells; with fewer, the test misses all but gross dependence
 COLLAPSED_BELOW = 0.05
+# The predictions on the validation rows' counterfactuals, given or estimated, that each metric reads.
+SENSITIVITIES = {"sensitivity": "validation counterfactual", "estimated_sensitivity": "validation estimate"}
 
 
 def integer_codes(*, y: Any, z: Any, partial_z: bool) -> dict[str, np.ndarray]:
@@ -111,6 +114,11 @@ class Rows:
             **self.metrics(predictions),
             "balanced_accuracy": float(np.average(by_group, weights=independent)) if mass.any() else math.nan,
             **signature_metrics(outputs, structure, y=self.y, z=self.z),
+            **{
+                metric: sensitivity(outputs, predictions[inputs])
+                for metric, inputs in SENSITIVITIES.items()
+                if inputs in predictions
+            },
             "collapsed": collapsed(outputs, self.y),
         }
 
@@ -189,7 +197,8 @@ def signature_metrics(
     """Whether ``outputs`` have the signature that ``structure`` implies. Floats are measurements.
 
     The signature holds if the test does not reject it, or if ``dependence`` is negligible. That is the
-    squared MMD at the outputs' own scale, so a model cannot lower it by shrinking them.
+    squared MMD at the outputs' own scale, so a model cannot lower it by shrinking them. The accuracies
+    under the shifts that the structure allows come with it, since a choice weighs one against the other.
     """
     dependence = pvalue = negligible = math.nan
     if structure and np.isfinite(outputs).all() and comparable(structure.signature, y=y, z=z):
@@ -200,7 +209,18 @@ def signature_metrics(
         pvalue = signature_test(outputs, z, given, permutations=0, **options).pvalue
         negligible = NEGLIGIBLE_DEPENDENCE * (_HSIC_PER_MMD2 if measured else 1)
     holds = bool(pvalue >= SIGNIFICANCE or dependence <= negligible)
-    return {"dependence": dependence, "signature_pvalue": pvalue, "signature_holds": holds}
+    found = {"dependence": dependence, "signature_pvalue": pvalue, "signature_holds": holds}
+    return found | shift_metrics(outputs, structure, y=y, z=z)
+
+
+def sensitivity(outputs: np.ndarray, counterfactual: np.ndarray) -> float:
+    """How far counterfactuals move the probabilities, as a share of how far those lie from their mean.
+
+    Both are mean total variation distances, so a model cannot lower the ratio by shrinking its outputs.
+    """
+    before, after = np.exp(outputs), np.exp(np.reshape(counterfactual, (-1, *outputs.shape)))
+    spread = probability_change(before, before.mean(0)).mean()
+    return float(probability_change(before, after).mean() / spread) if spread > 0 else math.nan
 
 
 def has_power(structure: Structure | None, *, y: np.ndarray, z: np.ndarray) -> bool:

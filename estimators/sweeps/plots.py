@@ -24,8 +24,9 @@ _STYLES = {
     "subsampling": (plotting.SKY, "v"),
     "group-dro": (plotting.PURPLE, "D"),
     "pairing": ("#999933", "P"),
+    "estimated-pairing": (plotting.RED, "*"),
 }
-_OTHER_STYLES = ((plotting.RED, "*"), ("#332288", "h"), ("#882255", "<"), ("#44AA99", ">"))
+_OTHER_STYLES = (("#332288", "h"), ("#882255", "<"), ("#44AA99", ">"), ("#661100", "p"))
 _REFERENCE_STYLES: Any = ((":", "1"), ("--", "+"), ("-.", "x"))
 _AXIS_LABELS = {
     "accuracy": "accuracy in the training domain",

@@ -15,9 +15,10 @@ from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View
 from cfinv.stats import Estimate
 from cfinv.structure import Structure
-from estimators.sweeps.choice import choose, named_rule
+from estimators.sweeps.choice import choose, clearly_worse, named_rule
 from estimators.sweeps.metrics import Evaluation, has_power
 from estimators.sweeps.runs import ERM, Run, Trained
+from estimators.sweeps.shifts import REPLICATES
 
 _SHARES = {
     "accuracy": "accuracy",
@@ -100,7 +101,7 @@ class Sweep(Result):
         is_powerful = has_power(structure, y=evaluation.validation.y, z=evaluation.validation.z)
         return cls(
             runs=pd.DataFrame([test[run] for run in order]),
-            validation=held_out,
+            validation=held_out.drop(columns=REPLICATES).assign(clearly_worse=clearly_worse(held_out)),
             structure=structure,
             rule=rule,
             chosen=choose(held_out, rule, is_powerful),
@@ -185,19 +186,26 @@ class Sweep(Result):
     def _has(self, metric: str) -> bool:
         return bool(self.runs[metric].notna().any())
 
-    def _holds(self, method: str, strength: float) -> pd.Series:
+    def _validated(self, method: str, strength: float, metric: str = "signature_holds") -> pd.Series:
         held = self.validation
-        return held.loc[(held["method"] == method) & (held["strength"] == strength), "signature_holds"]
+        return held.loc[(held["method"] == method) & (held["strength"] == strength), metric]
 
     def _mark(self, row: Mapping[Any, Any]) -> str:
         if row["collapsed"]:
             return "collapsed"
-        if not (row["chosen"] and row["strength"]):
-            return ""
-        return "nearest" if self._only_nearest(row["method"], row["strength"]) else "chosen"
+        setting = (row["method"], row["strength"])
+        if self.chosen and setting == (self.chosen.method, self.chosen.strength):
+            return "nearest" if self._only_nearest(*setting) else "chosen"
+        if self.rule == "signature" and self._validated(*setting, "clearly_worse").any():
+            return "less accurate"
+        return "method's best" if row["chosen"] and row["strength"] and self._has_grid(row["method"]) else ""
+
+    def _has_grid(self, method: str) -> bool:
+        return self.runs.loc[self.runs["method"] == method, "strength"].nunique() > 1
 
     def _only_nearest(self, method: str, strength: float) -> bool:
-        return self.rule == "signature" and self._holds(method, strength).mean() < 0.5
+        by_signature = self.rule == "signature" and method != ERM and "sensitivity" not in self.validation
+        return by_signature and self._validated(method, strength).mean() < 0.5
 
     def _headline(self) -> str:
         if self.chosen is None:
@@ -217,8 +225,15 @@ class Sweep(Result):
         name = f"{method} at strength {strength:g}" if strength else method
         if self._only_nearest(method, strength):
             name += ", nearest to the signature but short of it"
+        if method == ERM and len(settings) > 1:
+            name += ", the unpenalised model, since nothing improved on it on validation data"
         key = " (unpenalised in brackets)" if compared else ""
-        return f"{name}. On test data{key}: {', '.join(changes)}."
+        cost = "" if method == ERM else " Its cost is unknown, since no unpenalised model was trained."
+        if compared:
+            ours, plain = (settings.loc[each, "accuracy"].value for each in ((method, strength), (ERM, 0)))
+            lost = round(100 * (plain - ours), 1)
+            cost = f" It costs {f'{lost} points of' if lost > 0 else 'no'} accuracy in the training domain."
+        return f"{name}. On test data{key}: {', '.join(changes)}.{cost}"
 
     def _other_shifts(self, summary: pd.DataFrame) -> ReportTable:
         metric = "accuracy_by_other_shift"
@@ -240,7 +255,7 @@ class Sweep(Result):
     def _remarks(self) -> list[str]:
         remarks = [f"Chosen on validation data alone, by the rule {self.rule!r}: {named_rule(self.rule)}."]
         if self.chosen is not None and self.structure is not None:
-            holds = self._holds(self.chosen.method, self.chosen.strength)
+            holds = self._validated(self.chosen.method, self.chosen.strength)
             remarks.append(
                 f"The {self.structure.signature} signature, which {self.structure} data implies, holds on "
                 f"validation data for {holds.sum()} of the chosen setting's {len(holds)} seeds. "
@@ -250,6 +265,8 @@ class Sweep(Result):
         if self._has("flip_rate"):
             edited = self.runs["edited_share"].iloc[0]
             remarks.append(f"Flips count all test rows; the counterfactual changes {edited:.1%} of them.")
+        if self.rule == "signature" and self.validation["clearly_worse"].any():
+            remarks.append('"Less accurate" marks a setting that was dropped for its validation accuracy.')
         if self.runs["collapsed"].any():
             remarks.append("A collapsed setting gave nearly every row one label, so few flips mean nothing.")
         return [*remarks, *self.notes]

@@ -25,11 +25,12 @@ from estimators.sweeps.choice import choose
 from estimators.sweeps.metrics import COLLAPSED_BELOW, Rows, collapsed, has_power, signature_metrics
 from estimators.sweeps.runner import SweepPlan
 from estimators.sweeps.runs import ERM, Run, Trained
+from estimators.sweeps.shifts import REPLICATES
 from estimators.tabular.batches import TrainingSet
 from estimators.tabular.grid import HONOURED, fit_grid, train_runs
 from estimators.tabular.networks import Network
 
-_STRENGTHS = (2, 8, 32, 128, 512, 2048)
+_STRENGTHS = (0, 2, 8, 32, 128, 512, 2048)
 _HSIC_BOOST = 32  # an HSIC is much smaller than the squared MMD of the same dependence
 _FEWEST_EPOCHS = 3
 _VALIDATION_SHARE = 0.25
@@ -150,12 +151,13 @@ class _Learner(BaseEstimator):
         held, kept = (TrainingSet(rows.x[part], rows.y[part], rows.z[part], rows.seed) for part in parts)
         structure = Structure(self.structure)
         trained = train_runs(planned.methods, [kept], network, labels, {"held": held.x}, planned.runs)
-        self.validation_ = pd.DataFrame(_validated(each, held, structure) for each in trained)
-        chosen = choose(self.validation_, self.rule, has_power(structure, y=held.y, z=held.z))
+        validation = pd.DataFrame(_validated(each, held, structure) for each in trained)
+        self.validation_ = validation.drop(columns=REPLICATES)
+        chosen = choose(validation, self.rule, has_power(structure, y=held.y, z=held.z))
         if chosen is None:
             raise CfinvError("at every strength the model gave nearly all rows one answer; set a weaker one")
         if self.rule == "signature" and not self.validation_["signature_holds"].any():
-            message = "the signature holds at no strength; the nearest is used (see validation_)"
+            message = "the signature holds at no strength; the nearest accurate one is used (validation_)"
             warnings.warn(message, stacklevel=4)
         return chosen
 

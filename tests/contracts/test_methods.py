@@ -22,11 +22,12 @@ X = np.column_stack([REVIEWS["review"].str.contains("good"), Z]).astype(float)
 
 
 @dataclass(frozen=True)
-class Screens(Method):
-    name = "probe-screen"
+class Estimates(Method):
+    name = "probe-estimates_pairs"
+    estimates_pairs = True
 
-    def screen(self, features, y, z):
-        return np.arange(features.shape[1]) == 0
+    def objective(self, strength, labels, levels):
+        return lambda batch: batch.mean(batch.losses + batch.pair_distances)
 
 
 @dataclass(frozen=True)
@@ -77,9 +78,16 @@ class Tilts(Method):
         model.model.classifier.bias.data[0] += 1
 
 
-PROBES = {kind.name: kind() for kind in (Screens, Weights, Shrinks, Pairs, Peeks, Freezes, Tilts)}
+PROBES = {kind.name: kind() for kind in (Estimates, Weights, Shrinks, Pairs, Peeks, Freezes, Tilts)}
 PENALTIES = {"marginal", "conditional"}
-ON_TABLES = PENALTIES | {"reweighting", "subsampling", "group-dro", "probe-row_weights", "probe-objective"}
+ON_TABLES = PENALTIES | {
+    "reweighting",
+    "subsampling",
+    "group-dro",
+    "logit-adjustment",
+    "probe-row_weights",
+    "probe-objective",
+}
 PAIRED = {"pairing", "probe-needs_pairs"}
 EVERY = {name: method for name, method in {**TEXT_METHODS, **PROBES}.items() if name != "none"}
 
@@ -178,7 +186,7 @@ def test_every_method_acts_or_is_refused(trainer, name, erm, tmp_path):
         assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("hook", ["screen", "before", "after"])
+@pytest.mark.parametrize("hook", ["before", "after"])
 @pytest.mark.parametrize("trainer", ["classifier", "regressor", "simulator", "PenalisedTrainer", "text"])
 def test_a_hook_that_a_subclass_adds_to_a_penalty_is_not_lost(trainer, hook, tmp_path):
     added = type("Added", (Conditional,), {hook: getattr(type(PROBES[f"probe-{hook}"]), hook)})()
@@ -219,3 +227,8 @@ def test_a_penalty_keeps_a_grid_of_its_own():
     model = estimators.InvariantClassifier("anti-causal", method=own, steps=20).fit(X, Y, z=Z)
     simulated = estimators.simulate(methods=[own], seeds=1, rows=200, network=estimators.Network(steps=1))
     assert list(model.validation_["strength"]) == list(simulated.runs["strength"]) == [3, 5]
+
+
+def test_a_method_that_screens_is_refused_and_not_run_without_its_hook(tmp_path):
+    with pytest.raises(CfinvError, match="hook 'screen'"):
+        text(type("Screens", (Conditional,), {"screen": lambda *_: None})(), tmp_path)

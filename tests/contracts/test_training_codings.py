@@ -1,4 +1,4 @@
-"""Every coding of Y and Z trains the same model, and screens the same features."""
+"""Every coding of Y and Z trains the same model, and finds the same features."""
 
 from pathlib import Path
 
@@ -58,11 +58,17 @@ def trained(tmp_path_factory):
     def train(y, z):
         frame = pd.DataFrame({"y": y, "z": z}).assign(text=REVIEWS["review"].to_numpy())
         folder = tmp_path_factory.mktemp("out")
-        options = {"model": TOY / "encoder", "epochs": 1, "strengths": [8], "out": folder}
+        options = {
+            "model": TOY / "encoder",
+            "epochs": 1,
+            "methods": ["estimated-pairing"],
+            "strengths": [8],
+            "out": folder,
+        }
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(estimators.Sweep, "named_figures", lambda sweep: {})
             textexp.train(frame, text="text", y="y", z="z", structure="anti-causal", **options)
-        return np.load(folder / "runs" / "screened-conditional-8-seed0" / "predictions.npz")["test"]
+        return np.load(folder / "runs" / "estimated-pairing-8-seed0" / "predictions.npz")["test"]
 
     return train, train(Y, Z)
 

@@ -8,13 +8,14 @@ from cfinv.errors import CfinvError, option, unknown
 _REVIEWS = ("synthetic", "anti-causal", "causal")
 _VEITCH = (*_REVIEWS, "mnli")
 _JOSHI = ("joshi-probing", "joshi-subsampling")
-NAMES = (*_VEITCH, *_JOSHI)
+NAMES = (*_VEITCH, *_JOSHI, "shortcuts")
 
 _OPTIONS = (
     ("design", NAMES, "data rows"),
     ("design", _REVIEWS, "gamma"),
     ("design", ["anti-causal"], "tag"),
     ("design", _VEITCH, "preset"),
+    ("design", ["shortcuts"], "tasks"),
     ("reader", _REVIEWS, "text rating votes"),
     ("reader", ["anti-causal"], "category metadata"),
     ("reader", ["mnli", *_JOSHI], "premise hypothesis label"),
@@ -22,7 +23,8 @@ _OPTIONS = (
     ("recipe", NAMES, "model epochs batch_size max_length learning_rate"),
     ("recipe", _VEITCH, "patience rows_per_cell precision"),
     ("runs", NAMES, "out seeds seed device"),
-    ("runs", _VEITCH, "methods strengths rule keep_models ray_address ray_gpus ray_cpus"),
+    ("runs", [*_VEITCH, "shortcuts"], "methods"),
+    ("runs", _VEITCH, "strengths rule keep_models ray_address ray_gpus ray_cpus"),
 )
 
 

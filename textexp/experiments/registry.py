@@ -25,13 +25,14 @@ def experiment(name: str, **options: Any) -> Result:
             experiment would ignore is an error. Without ``data``, it runs on a generated corpus.
 
     Returns:
-        A ``TextSweep``, or for the experiments of Joshi et al. a result with a row of ``runs`` for each seed
-        and condition.
+        A ``TextSweep``, or for "shortcuts" and the experiments of Joshi et al. a result with a row of
+        ``runs`` for each seed and condition.
 
     References:
         Veitch, D'Amour, Yadlowsky and Eisenstein (2021), Counterfactual invariance to spurious correlations.
         Joshi, Pan and He (2022), Are all spurious features in natural language alike?
     """
     checked = ExperimentOptions(name, **options)
-    module = name.replace("joshi-", "joshi2022.") if name.startswith("joshi-") else "veitch2021.comparison"
+    module = "shortcuts.benchmark" if name == "shortcuts" else "veitch2021.comparison"
+    module = name.replace("joshi-", "joshi2022.") if name.startswith("joshi-") else module
     return importlib.import_module(f"textexp.experiments.{module}").run(checked)

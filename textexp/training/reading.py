@@ -16,6 +16,7 @@ from estimators.cells import comparable, labels_compared
 from estimators.sweeps.metrics import ROWS_FOR_POWER, has_power
 from textexp.corpora.splits import PARTS, fingerprints, split
 from textexp.texts import Text, table_counterfactuals, table_texts
+from textexp.training.swaps import TermSwaps
 from textexp.training.task import Split, Task
 from textexp.words import phrase_pattern
 
@@ -42,14 +43,21 @@ class Columns:
     counterfactual: str | None = None
     counterfactual_pair: str | None = None
     split: str | None = None
+    swap_words: Sequence[str] | None = None
 
 
 def read_task(data: Any, names: Columns, structure: Structure | str, seed: int = 0) -> tuple[Task, list[str]]:
     """The task, and notes on how the rows were used. Without a split column, equal texts stay together."""
     structure = Structure(structure)
-    if names.z is None and names.z_words is None:
-        raise CfinvError(f"say what Z is: a column ({option('z')}), or its words ({option('z_words')})")
-    given = [name for role, name in vars(names).items() if role != "z_words"]
+    swaps = None if names.swap_words is None else TermSwaps(names.swap_words)
+    if names.z is None and names.z_words is None and swaps is None:
+        raise CfinvError(
+            f"say what Z is: a column ({option('z')}), its words ({option('z_words')}), or interchangeable "
+            f"terms ({option('swap_words')})"
+        )
+    if swaps and (names.counterfactual or names.counterfactual_pair):
+        raise CfinvError(f"give {option('counterfactual')} or {option('swap_words')}, not both")
+    given = [name for role, name in vars(names).items() if not role.endswith("_words")]
     frame = read_table(data, list(dict.fromkeys(filter(None, given))))
     distinct = (names.text, names.text_pair, names.y, None if names.z_words else names.z)
     roles = [columns.column(frame, name).name for name in distinct if name]
@@ -64,11 +72,16 @@ def read_task(data: Any, names: Columns, structure: Structure | str, seed: int =
         raise CfinvError(f"no row has both a text in {names.text!r} and a label in {names.y!r}")
     dropped, frame = len(frame) - len(rows), frame.iloc[rows]
     texts = table_texts(frame, names.text, names.text_pair)[0]
-    y, z = columns.levels(frame, names.y, is_label=True), _attribute(frame, names, texts)
-    _check_levels(y, z)
+    y = columns.levels(frame, names.y, is_label=True)
+    if swaps and names.z is None and names.z_words is None:
+        z = _first_term(swaps, texts)
+        _check_levels(y, z, [y])
+    else:
+        z = _attribute(frame, names, texts)
+        _check_levels(y, z, [y, z])
 
     edits = table_counterfactuals(frame, texts, names.counterfactual, names.counterfactual_pair)
-    keys = _split_keys(texts, edits)
+    keys = _split_keys(list(map(swaps.blanked, texts)) if swaps else texts, edits)
     if names.split is None:
         parts = _drawn_parts(keys, y.codes * (structure.signature == "conditional"), z.codes, seed)
     else:
@@ -84,7 +97,8 @@ def read_task(data: Any, names: Columns, structure: Structure | str, seed: int =
     train, validation, test = splits
     task = Task(y.names, structure, train, validation, test)
     compared = labels_compared(y=train.y, z=train.z) if structure.signature == "conditional" else len(y.names)
-    if not compared:
+    has_pairs = bool(swaps) or (train.is_edited and validation.is_edited)  # which need no comparison of cells
+    if not compared and not has_pairs:
         raise CfinvError(
             f"the label decides {z.column} in the {(train.z >= 0).sum():,} training rows that have it (but "
             "for single rows), so nothing can tell the two apart"
@@ -99,7 +113,7 @@ def read_task(data: Any, names: Columns, structure: Structure | str, seed: int =
     }
     sizes = ", ".join(f"{len(rows.y):,} {part}" for part, rows in task.splits().items())
     notes = [f"Rows: {sizes}. Labels: {_rarest(y)}. Z: {_rarest(z)}.", *labels.notes, *z.notes]
-    notes += _validation_notes(validation, structure, z.column)
+    notes += [] if has_pairs else _validation_notes(validation, structure, z.column)
     return task, notes + [f"{remark}: {count:,}." for remark, count in counts.items() if count]
 
 
@@ -137,8 +151,21 @@ def _attribute(frame: pd.DataFrame, names: Columns, texts: Sequence[Text]) -> Le
     return Levels("Z", found, ("absent", "present"))
 
 
-def _check_levels(y: Levels, z: Levels) -> None:
-    for levels in (y, z):
+def _first_term(swaps: TermSwaps, texts: Sequence[Text]) -> Levels:
+    """Which term a text names first; or if the texts name only one, whether it is there."""
+    first = swaps.first_terms(texts)
+    used = np.unique(first[first >= 0])
+    if len(used) > 1:
+        codes = np.where(first >= 0, np.searchsorted(used, first), -1)
+        return Levels("the term", codes, tuple(swaps.terms[place] for place in used))
+    if (first >= 0).all() or not len(used):
+        found = f"every text has {swaps.terms[used[0]]!r} first" if len(used) else "no text has one"
+        raise CfinvError(f"of the terms of {option('swap_words')}, {found}, so Z never varies")
+    return Levels("Z", (first >= 0).astype(np.int64), ("absent", "present"))
+
+
+def _check_levels(y: Levels, z: Levels, from_columns: Sequence[Levels]) -> None:
+    for levels in from_columns:
         name, count, known = levels.column, len(levels.names), levels.known.sum()
         if count < 2:
             raise CfinvError(f"column {name!r} must take two values or more, and has {list(levels.names)}")
@@ -160,8 +187,8 @@ def _validation_notes(rows: Split, structure: Structure, name: str) -> list[str]
         return []
     return [
         f"Validation lacks {ROWS_FOR_POWER} rows at each of two levels of {name}{where}, so a model that "
-        "leans on Z can pass the signature test. That rule then prefers any penalised model to the "
-        f"unpenalised one. Add rows, or enlarge validation with {option('split')}."
+        "leans on Z can pass the signature test, and the choice is less sure. Add rows, or enlarge "
+        f"validation with {option('split')}."
     ]
 
 

@@ -36,6 +36,7 @@ def train(
     text_pair: str | None = None,
     counterfactual: str | None = None,
     counterfactual_pair: str | None = None,
+    swap_words: Sequence[str] | None = None,
     split: str | None = None,
     methods: "Iterable[str | Method] | None" = None,
     strengths: Sequence[float] | None = None,
@@ -60,10 +61,13 @@ def train(
         z: The column of the attribute. Rows where it is empty count in the task's loss alone.
         z_words: Z is whether one of these occurs in the column ``z``, or else in the text.
         text_pair: The column of the second text of a pair.
-        counterfactual: The column of the texts with Z changed, to report flips.
+        counterfactual: The column of the texts with Z changed. Training, the choice and the flips use them.
         counterfactual_pair: The same for the second text.
+        swap_words: Interchangeable terms, such as identities or names, whose swaps are the counterfactuals.
+            Without ``z`` or ``z_words``, Z is the first of them in a text.
         split: A column that holds train, validation or test; by default 70/15/15.
-        methods: Names or methods; by default feature screening with the structure's penalty.
+        methods: Names or methods; by default reweighting, the structure's penalty, and logit pairing on the
+            given counterfactuals, or else on estimated ones.
         strengths: Replaces each method's own grid.
         seeds: How many times each setting is trained.
         seed: The first of their seeds, and that of the split.
@@ -82,28 +86,32 @@ def train(
         Veitch, D'Amour, Yadlowsky and Eisenstein (2021), Counterfactual invariance to spurious correlations.
     """
     chosen_recipe = preset_recipe(preset, **recipe)
-    names = Columns(text, y, z, z_words, text_pair, counterfactual, counterfactual_pair, split)
+    names = Columns(text, y, z, z_words, text_pair, counterfactual, counterfactual_pair, split, swap_words)
     task, notes = read_task(data, names, structure, seed)
-    if preset == "paper" and methods is None:
-        methods, strengths = [task.structure.signature], PAPER_STRENGTHS if strengths is None else strengths
+    terms_only = z is None and z_words is None
     if preset == "quick":
-        chosen_recipe = _sized(chosen_recipe, task, {name for name in recipe if recipe[name] is not None})
+        given = {name for name in recipe if recipe[name] is not None}
+        chosen_recipe = _sized(chosen_recipe, task, given, by_cell=not (terms_only and methods is None))
 
-    from estimators.mitigation.methods import resolve
-    from textexp.training.methods import TEXT_METHODS
+    from textexp.training.defaults import default_grids, methods_to_train
     from textexp.training.sweeping import text_sweep
 
-    wanted = resolve(f"screened-{task.structure.signature}" if methods is None else methods, TEXT_METHODS)
+    default = default_grids(task, swap_words is not None or task.train.is_edited, terms_only)
+    if preset == "paper":
+        default = {task.structure.signature: PAPER_STRENGTHS}
+    wanted, grids = methods_to_train(methods, strengths, default, out)
     return text_sweep(
         task,
         chosen_recipe,
         [ERM, *(method for method in wanted if method.name != ERM)],
-        strengths,
+        grids,
         seeds,
         seed=seed,
         out=out,
         keep_models=True,
         rule=rule,
+        use_counterfactuals=True,
+        swap_words=swap_words,
         notes=notes,
         device=device,
         ray_address=ray_address,
@@ -112,10 +120,11 @@ def train(
     )
 
 
-def _sized(recipe: Recipe, task: Task, given: set[str]) -> Recipe:
+def _sized(recipe: Recipe, task: Task, given: set[str], by_cell: bool = True) -> Recipe:
     """Unless given: batches that hold every (y, z) cell if they can, and enough steps for a small corpus."""
     rows = len(task.train.y)
     sizes = cell_totals(y=task.train.y, z=task.train.z + 1)  # unknown Z is the first column
+    sizes, given = (sizes, given) if by_cell else (0 * sizes, {*given, "rows_per_cell"})
 
     def reserved(rows_per_cell: int) -> int:
         return int(sizes[:, 0].clip(max=1).sum() + sizes[:, 1:].clip(max=rows_per_cell).sum())

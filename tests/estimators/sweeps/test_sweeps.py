@@ -127,7 +127,8 @@ def test_json_text_and_figures(sweep):
     assert set(data["runs"][0]) >= {*keys.split(), "train_seconds"}
     assert data["chosen"]["strength"] == 8
     assert str(sweep).startswith("Chosen: conditional at strength 8")
-    assert [row[-1] for row in sweep.view().sections[1].rows] == ["", "collapsed", "", "chosen", ""]
+    marks = ["less accurate", "collapsed", "less accurate", "chosen", "less accurate"]
+    assert [row[-1] for row in sweep.view().sections[1].rows] == marks
     assert list(sweep.named_figures()) == ["stress", "domains", "groups"]
     drawn = sweep.plot()
     drawn.canvas.draw()

@@ -102,28 +102,27 @@ def test_each_runs_on_the_generated_corpus(name, cli, tmp_path):
     assert (tmp_path / "run" / "figures" / "groups.png").exists()
 
 
-def test_screening_stops_the_flips_and_exports_a_stock_model(tmp_path):
-    from transformers import pipeline
+def test_estimated_pairing_stops_the_flips_and_exports_a_stock_model(tmp_path):
+    from transformers import AutoTokenizer, pipeline
 
-    options = {"rows": 1000, "gamma": 0.2, "batch_size": 32, "epochs": 2, "seeds": 1, "strengths": [1]}
-    methods = ["none", "screened-conditional"]
+    options = {"rows": 1000, "gamma": 0.2, "batch_size": 32, "epochs": 2, "seeds": 1, "strengths": [8]}
+    methods = ["none", "estimated-pairing"]
     sweep = textexp.experiment("synthetic", methods=methods, out=tmp_path, keep_models=True, **options)
-    plain, screened = sweep.runs.to_dict("records")
-    assert plain["flip_rate"] > 0.2
-    assert (screened["flip_rate"], screened["edited_share"]) == (0, 1)
-    assert screened["accuracy_by_domain"]["0.5"] > max(plain["accuracy_by_domain"]["0.5"], 0.7)
-    classify = pipeline("text-classification", tmp_path / "model")
-    great, same, awful = classify(
-        [
-            f"Overall the{s} coat is {a} and{s} the{s} shape is {a}."
-            for s, a in (("xxxxx", "great"), ("yyyyy", "great"), ("xxxxx", "awful"))
-        ]
+    plain, paired = sweep.runs.to_dict("records")
+    assert paired["flip_rate"] < 0.02 and plain["flip_rate"] > 0.2
+    assert paired["accuracy_by_domain"]["0.5"] > max(plain["accuracy_by_domain"]["0.5"], 0.7)
+    assert (sweep.chosen.method, set(sweep.giveaway_words)) == (
+        "estimated-pairing",
+        {"thexxxxx", "theyyyyy", "andxxxxx", "andyyyyy"},
     )
-    assert great == same
-    assert (great["label"], awful["label"]) == ("high", "low")
+    classify = pipeline("text-classification", tmp_path / "model")
+    texts = [f"Overall thexxxxx coat is {a} andxxxxx thexxxxx shape is {a}." for a in ("great", "awful")]
+    assert [answer["label"] for answer in classify(texts)] == ["high", "low"]
+    base, text = AutoTokenizer.from_pretrained(Recipe.model), "I can't<br> find theyyyyy box."
+    assert type(classify.tokenizer) is type(base) and classify.tokenizer(text) == base(text)
 
 
-def test_screening_and_its_choice_use_no_pairs_and_no_test_rows():
+def test_estimated_pairing_and_its_choice_use_no_pairs_and_no_test_rows():
     task = task_of("synthetic", rows=400)
     blind = replace(
         task,
@@ -132,7 +131,7 @@ def test_screening_and_its_choice_use_no_pairs_and_no_test_rows():
         test=replace(task.train, counterfactuals=None),
     )
     recipe = Recipe(batch_size=64, epochs=1)
-    seeing, unseeing = (text_sweep(one, recipe, ["screened-conditional"], [1, 64]) for one in (task, blind))
+    seeing, unseeing = (text_sweep(one, recipe, ["estimated-pairing"], [1, 64]) for one in (task, blind))
     pd.testing.assert_frame_equal(seeing.validation, unseeing.validation)
     assert seeing.validation["dependence"].nunique() == 2
 

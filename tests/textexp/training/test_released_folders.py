@@ -8,7 +8,9 @@ import pandas as pd
 import pytest
 import transformers
 
+import estimators
 import textexp
+from cfinv import CfinvError
 from textexp.training.loop.fitting import Fitter
 
 RELEASED = Path(__file__).parents[2] / "fixtures" / "format1"
@@ -37,10 +39,15 @@ def test_a_finished_folder_gives_its_stored_result_without_training(tmp_path, mo
         pd.testing.assert_frame_equal(pd.DataFrame(now[key])[released.columns], released, atol=1e-9)
 
 
-def test_a_finished_folder_lists_the_words_that_its_models_skip(tmp_path, monkeypatch):
-    """Another release may define a word differently."""
-    monkeypatch.setattr("textexp.training.loop.fitting.shortcut_words", lambda *_, **__: ["w1"])
-    assert list(resume("finished", tmp_path).screened_words["screened-conditional"]) == ["blue", "red"]
+def test_screened_runs_that_are_left_to_train_are_refused_with_the_way_out(tmp_path):
+    shutil.copytree(RELEASED / "finished", tmp_path / "stopped")
+    shutil.rmtree(tmp_path / "stopped" / "runs" / "screened-conditional-1-seed0")
+    (tmp_path / "stopped" / "result.json").unlink()
+    with pytest.raises(CfinvError, match=r"screening, which was removed.*conditional-1-seed0.*show"):
+        resume(tmp_path / "stopped", tmp_path / "out")
+    assert estimators.show(tmp_path / "out").runs["method"].tolist() == ["none"]
+    with pytest.raises(CfinvError, match="was removed.*estimated-pairing"):
+        resume("unfinished", tmp_path / "other", methods=["screened-conditional"])
 
 
 def test_an_unfinished_folder_trains_only_the_run_that_it_lacks(tmp_path, monkeypatch):

@@ -28,11 +28,11 @@ def command(cli, reviews, encoder, tmp_path):
 
 
 def test_the_chosen_model_loads_in_a_pipeline_and_scores_as_reported(command, reviews, tmp_path):
-    options = ["--z", "colour", "--counterfactual", "edited", "--strengths", "0,1"]
+    options = ["--z", "colour", "--counterfactual", "edited", "--strengths", "0,1", "--methods", "pairing"]
     result = command(*options, "--learning-rate", 0.02, "--epochs", 4, "--max-length", 16, "--json").json
     before, after = result["runs"]
-    assert result["chosen"] == {"method": "screened-conditional", "strength": 1, "seed": 0}
-    assert sorted(result["screened_words"]["screened-conditional"]) == ["blue", "red"]
+    assert result["chosen"] == {"method": "pairing", "strength": 1, "seed": 0}
+    assert sorted(result["giveaway_words"]) == ["blue", "red"]
     assert after["flip_rate"] < 0.1 < 0.3 < before["flip_rate"]
     classify = transformers.pipeline("text-classification", result["model"])
     assert classify.tokenizer.model_max_length == 16
@@ -166,7 +166,7 @@ def test_a_batch_too_small_for_every_cell_trains_and_counts_the_skipped_penaltie
     frame["part"] = ["train"] * 60 + ["dev", "test"] * 15 + ["test", "dev"] * 15
     options = {"model": encoder, "batch_size": 10, "epochs": 1, "strengths": [0, 1], "out": tmp_path}
     result = train(frame, text="t", y="y", z="z", split="part", structure="anti-causal", **options)
-    assert result.runs["strength"].tolist() == [0, 1]
+    assert result.runs["method"].tolist() == ["none", "conditional", "estimated-pairing", "reweighting"]
     assert "of 6 batches an epoch" in " ".join(result.notes)
 
 
@@ -205,5 +205,5 @@ def test_merged_spellings_are_listed(reviews):
 
 
 def test_python_is_told_its_own_names(reviews, tmp_path):
-    with pytest.raises(CfinvError, match=r"a column \(z=\), or its words \(z_words=\)"):
+    with pytest.raises(CfinvError, match=r"a column \(z=\), its words \(z_words=\)"):
         train(reviews, text="review", y="y", structure="anti-causal", out=tmp_path)

@@ -1,12 +1,11 @@
 """The sweep that the four experiments run."""
 
-from typing import Any
-
-from estimators.mitigation.methods import resolve
+from estimators.mitigation.methods import Conditional
+from estimators.sweeps.runs import ERM
 from textexp.experiments.loading import title
 from textexp.experiments.options import ExperimentOptions
 from textexp.experiments.veitch2021 import mnli, reviews
-from textexp.training.methods import TEXT_METHODS
+from textexp.training.defaults import Grids, default_grids, methods_to_train
 from textexp.training.recipe import PAPER_STRENGTHS, preset_recipe
 from textexp.training.result import TextSweep
 from textexp.training.sweeping import text_sweep
@@ -27,17 +26,19 @@ _DESCRIPTIONS = {
 
 
 def run(options: ExperimentOptions) -> TextSweep:
-    """By default it sets the paper's two penalties beside no penalty, reweighting, and screening."""
+    """By default it trains the methods of ``train`` and the paper's other penalty. None sees a true pair."""
     task, rule = TASKS[options.name](options), "worst-group" if options.name == "mnli" else "signature"
-    recipe, compared = preset_recipe(options.preset, **options.recipe), ["none", "marginal", "conditional"]
+    recipe, runs = preset_recipe(options.preset, **options.recipe), {"rule": rule, **options.runs}
+    default: Grids = {ERM: (), "marginal": PAPER_STRENGTHS, "conditional": PAPER_STRENGTHS}
     if options.preset != "paper":
-        compared += ["reweighting", f"screened-{task.structure.signature}"]
-    runs: dict[str, Any] = {"methods": compared, "rule": rule} | options.runs
-    runs["methods"] = resolve(runs["methods"], TEXT_METHODS)
+        default = default_grids(task) | dict.fromkeys(("marginal", "conditional"), Conditional.strengths)
+    runs["methods"], runs["strengths"] = methods_to_train(
+        runs.get("methods"), runs.get("strengths"), default, runs.get("out")
+    )
     # The paper's grid is for its penalties; to group DRO, a strength is a step size.
     penalised = {bool(each.signature) for each in runs["methods"] if each.strengths}
-    if options.preset == "paper" and penalised == {True}:
-        runs.setdefault("strengths", PAPER_STRENGTHS)
+    if options.preset == "paper" and penalised == {True} and runs["strengths"] is None:
+        runs["strengths"] = PAPER_STRENGTHS
     sizes = ", ".join(f"{len(split.y):,} {part}" for part, split in list(task.splits().items())[:3])
     notes = [f"{_DESCRIPTIONS[options.name].format(*task.labels)} Rows: {sizes}."]
     return text_sweep(task, recipe, title=title(options, recipe.model), notes=notes, **runs)

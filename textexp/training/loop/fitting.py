@@ -4,7 +4,7 @@ import math
 import platform
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib.metadata import version
 from itertools import chain
 from typing import Any
@@ -16,7 +16,7 @@ from torch import Tensor
 from cfinv.errors import CfinvError
 from cfinv.progress import progress
 from estimators.mitigation.methods import METHODS, Batch, Method
-from estimators.sweeps.metrics import Predictions
+from estimators.sweeps.metrics import SENSITIVITIES, Predictions
 from estimators.sweeps.runs import ERM, Run, Trained
 from textexp.backends.devices import precision_on
 from textexp.backends.forward import Outputs
@@ -26,32 +26,22 @@ from textexp.backends.tokens import Tokens
 from textexp.texts import Text
 from textexp.training.checkpoint import Checkpoint
 from textexp.training.loop.batches import Batches
+from textexp.training.loop.estimated_pairs import CounterfactualEstimator
+from textexp.training.loop.pairs import renumbered, with_pairs
 from textexp.training.loop.processes import Processes
 from textexp.training.loop.step import ScheduledOptimiser
 from textexp.training.loop.vocabulary import used_rows_only
 from textexp.training.methods import Examples
 from textexp.training.recipe import Recipe
-from textexp.training.screens import shortcut_words, without_words
 from textexp.training.task import Split
 
 
-@dataclass(frozen=True, eq=False)
-class Tokenised:
-    """The task as one tokenizer reads it.
-
-    ``learning`` holds the training texts, then their counterfactuals if a method needs them, then the
-    validation texts if training stops early. ``scored`` holds the scored texts end to end.
-    """
-
-    tokenizer: Any
-    learning: Tokens
-    scored: Tokens
-
-
 class Fitter:
-    """What the runs of a sweep share. The texts are tokenised once for each set of words that is skipped.
+    """What the runs of a sweep share. The texts are tokenised once.
 
     ``validation`` serves early stopping, and every run predicts on each of the ``scored`` sets of texts.
+    ``learning`` holds the training texts, then their counterfactuals if a method needs them, then the
+    validation texts if training stops early.
     """
 
     def __init__(
@@ -67,32 +57,39 @@ class Fitter:
         self.train, self.validation = train, validation
         self.sizes = {name: len(texts) for name, texts in scored.items()}
         texts = list(train.texts)
-        texts += (train.counterfactuals or ()) if any(each.needs_pairs for each in methods.values()) else ()
+        texts += train.edits if any(each.needs_pairs for each in methods.values()) else ()
         texts += validation.texts if recipe.patience else ()
-        self.screened = {
-            name: tuple(shortcut_words(method, train.texts, y=train.y, z=train.z))
-            for name, method in methods.items()
-            if "screen" in method.hooks
+        self.learning = start.model.tokenize(texts)
+        self.scored = start.model.tokenize(chain(*scored.values()))
+        self.estimators = {
+            name: self._estimator(method) for name, method in methods.items() if method.estimates_pairs
         }
-        self.tokenised = {}
-        for words in {(), *self.screened.values()}:
-            tokenizer = without_words(start.model.tokenizer, words)
-            read = TextModel(start.model.model, tokenizer, start.model.max_length).tokenize
-            self.tokenised[words] = Tokenised(tokenizer, read(texts), read(chain(*scored.values())))
+        self._estimates = None
+        if self.estimators:
+            held_out, estimator = start.model.tokenize(validation.texts), next(iter(self.estimators.values()))
+            random = np.random.default_rng(0)
+            self._estimates = estimator.move(held_out, validation.z, recipe.max_length, random)
+
+    def _estimator(self, method: Method) -> CounterfactualEstimator:
+        model, train = self.start.model, self.train
+        vectors = model.model.get_input_embeddings().weight.detach().float().numpy()
+        special = set(model.tokenizer.all_special_ids) - {model.tokenizer.unk_token_id}
+        y = train.y if getattr(method, "within_labels", True) else None
+        texts = self.learning.take(slice(len(train.y)))
+        return CounterfactualEstimator(texts, vectors, special, y=y, z=train.z)
 
     def fit(self, run: Run, processes: Processes) -> tuple[TextModel, int]:
         """The model, and how many rows it trained on. They do not depend on the runs made before."""
         method, train = self.methods[run.method], self.train
-        read = self.tokenised[self.screened.get(run.method, ())]
         weights = method.row_weights(train.y, train.z, run.seed)
-        rows = np.flatnonzero(weights)
-        examples = Examples(read.learning.take(rows), train.y[rows], train.z[rows], weights[rows])
+        rows, rest = np.flatnonzero(weights), np.flatnonzero(weights == 0)
+        left_out = Examples(self.learning.take(rest), train.y[rest], train.z[rest], np.ones(len(rest)))
+        examples = Examples(self.learning.take(rows), train.y[rows], train.z[rows], weights[rows], left_out)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(run.seed)
             model = self.start.copy(run.seed, processes.device)
-            model.tokenizer = read.tokenizer
             method.before(model, examples)
-            with used_rows_only(model.network, read.learning) as tokens:
+            with used_rows_only(model.network, self.learning) as tokens:
                 self._learn(model, tokens, rows, examples, run, processes)
             method.after(model, examples)
         return model, len(rows)
@@ -103,7 +100,7 @@ class Fitter:
         model, rows = self.fit(run, processes)
         float(next(model.model.parameters()).detach().flatten()[0])  # wait for the device
         seconds = time.perf_counter() - began
-        predictions = self.predict(model, processes, self.screened.get(run.method, ()))
+        predictions = self.predict(model, processes)
         environment = {
             "device": processes.device.type,
             "precision": precision_on(processes.device, self.recipe.precision),
@@ -114,9 +111,27 @@ class Fitter:
         model.model.cpu()
         return Trained(run, predictions, rows, seconds, environment, model if keep_model else None)
 
-    def predict(self, model: TextModel, processes: Processes, skipped: tuple[str, ...] = ()) -> Predictions:
-        scores = _scores(model, self.tokenised[skipped].scored, processes)
-        return dict(zip(self.sizes, np.split(scores, np.cumsum([*self.sizes.values()])), strict=False))
+    def predict(self, model: TextModel, processes: Processes) -> Predictions:
+        scores = _scores(model, self.scored, processes)
+        named = dict(zip(self.sizes, np.split(scores, np.cumsum([*self.sizes.values()])), strict=False))
+        if self._estimates is not None:
+            named[SENSITIVITIES["estimated_sensitivity"]] = _scores(model, self._estimates, processes)
+        return named
+
+    def _counterfactuals(self, run: Run, tokens: Tokens) -> Callable[[np.ndarray], Tokens] | None:
+        """Draws a counterfactual of each of some training rows, numbered as ``tokens`` are."""
+        train, random = self.train, np.random.default_rng([run.seed, 1])
+        if (estimator := self.estimators.get(run.method)) is not None:
+            numbers = np.zeros(self.learning.ids.max() + 1, np.int32)
+            numbers[self.learning.ids] = tokens.ids
+            return lambda rows: renumbered(
+                estimator.move(self.learning.take(rows), train.z[rows], self.recipe.max_length, random),
+                numbers,
+            )
+        if not self.methods[run.method].needs_pairs:
+            return None
+        lists = 1 + len(train.further_counterfactuals)
+        return lambda rows: tokens.take(rows + len(train.y) * (1 + random.integers(lists, size=len(rows))))
 
     def _learn(
         self,
@@ -135,15 +150,18 @@ class Fitter:
         examples = replace(examples, weights=examples.weights * batches.weights)
         learner = ScheduledOptimiser(model, recipe, processes, len(batches) * recipe.epochs, run.seed)
         lowest, best_epoch, best = math.inf, -1, []
-        model.model.train()
+        counterfactuals, is_fixed = self._counterfactuals(run, tokens), model.layout.fixed
+        # Under dropout a pair's distance is mostly noise, which a model can lower only by saying less.
+        model.model.train(counterfactuals is None)
         total = None if recipe.patience else learner.steps
         with progress(None, run.key, total, unit="step", disable=processes.index > 0) as bar:
             for epoch in range(recipe.epochs):
                 for batch in batches:
-                    own = rows[batch]
-                    read = np.concatenate([own, own + len(self.train.y)]) if method.needs_pairs else own
-                    loss = batch_loss(objective, examples, batch, processes.device)
-                    learner.step(tokens.take(read), ("logits", *method.needs_hidden), loss)
+                    read, partners = tokens.take(rows[batch]), None
+                    if counterfactuals is not None:
+                        read, partners = with_pairs(read, counterfactuals(rows[batch]), is_fixed)
+                    loss = batch_loss(objective, examples, batch, processes.device, partners)
+                    learner.step(read, ("logits", *method.needs_hidden), loss)
                     bar.update()
                 if recipe.patience and (risk := self._held_out_risk(model, tokens, run, processes)) < lowest:
                     lowest, best_epoch = risk, epoch
@@ -178,16 +196,25 @@ def versions() -> dict[str, str]:
 
 
 def batch_loss(
-    objective: Callable[[Batch], Tensor], examples: Examples, batch: np.ndarray, device: torch.device
+    objective: Callable[[Batch], Tensor],
+    examples: Examples,
+    batch: np.ndarray,
+    device: torch.device,
+    partners: np.ndarray | None = None,
 ) -> Callable[[Outputs], Tensor]:
-    """``objective`` as a function of the outputs on the rows ``batch`` and then on any counterfactuals."""
+    """``objective`` as a function of the outputs on the rows ``batch`` first, and on any counterfactuals.
+
+    ``partners`` says which output is each row's counterfactual.
+    """
     y, z = sent(examples.y[batch], device), sent(examples.z[batch], device)
     weights = sent(examples.weights[batch].astype(np.float32), device)
+    others = None if partners is None else sent(partners, device)
 
     def loss(outputs: Outputs) -> Tensor:
-        own, *paired = outputs["logits"].log_softmax(-1).split(len(batch))
+        scores = outputs["logits"].log_softmax(-1)
+        paired = None if others is None else scores.index_select(0, others)
         hidden = {name: states[: len(batch)] for name, states in outputs.items()}
-        return objective(Batch(own, y, z, weights, hidden, *paired))
+        return objective(Batch(scores[: len(batch)], y, z, weights, hidden, paired))
 
     return loss
 

@@ -1,11 +1,5 @@
-"""Feature screening: remove the shortcut features, which give Z away, then penalise what is left.
+"""Finding the shortcut features, which give Z away."""
 
-A penalty matches the distributions of the outputs, which leaves room for a feature to push half of the
-rows up and half down. A feature that the model never sees cannot. By Theorem 3.2 of Veitch et al., a
-feature whose presence breaks the signature is not counterfactually invariant, so it is fit to remove.
-"""
-
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,7 +9,6 @@ from cfinv.errors import CfinvError
 from cfinv.levels import check_same_rows, read_levels
 from cfinv.stats import clopper_pearson
 from estimators.cells import cell_totals, labels_compared
-from estimators.mitigation.methods import Conditional, Marginal, Method, Reweighting
 
 
 def giveaways(
@@ -43,7 +36,7 @@ def giveaways(
         correlations, Theorem 3.2.
     """
     if not (ratio >= 1 and 0 < alpha < 1):
-        raise CfinvError(f"screening needs ratio >= 1 and 0 < alpha < 1, not {ratio} and {alpha}")
+        raise CfinvError(f"giveaways needs ratio >= 1 and 0 < alpha < 1, not {ratio} and {alpha}")
     check_same_rows(features=features, z=z, y=y)
     present = sparse.csr_array(features != 0).astype(np.int64)
     z = read_levels(z, "z", partial=partial_z).codes
@@ -72,38 +65,3 @@ def _far_apart(counts: np.ndarray, sizes: np.ndarray, ratio: float, tail: float)
     apart = np.zeros(counts.shape[1], dtype=bool)
     apart[columns] = lower.max(0) > ratio * longer * upper.min(0)
     return apart
-
-
-@dataclass(frozen=True)
-class _Screening(Method):
-    ratio: float = 2.0
-
-    def screen(self, features: Any, y: np.ndarray, z: np.ndarray) -> np.ndarray:
-        given = y if self.signature == "conditional" else None
-        return giveaways(features, z, given, ratio=self.ratio, partial_z=True)
-
-
-@dataclass(frozen=True)
-class ScreenedMarginal(_Screening, Marginal):
-    """Feature screening with the marginal penalty. It removes shortcut features without looking at Y.
-
-    Attributes:
-        bandwidth: That of the penalty's kernel.
-        ratio: The bar of ``giveaways``.
-    """
-
-    name = "screened-marginal"
-
-
-@dataclass(frozen=True)
-class ScreenedConditional(_Screening, Reweighting, Conditional):
-    """Feature screening within each label, with reweighting and the conditional penalty.
-
-    With Y independent of Z under the weights, the task loss no longer pulls against the penalty.
-
-    Attributes:
-        bandwidth: That of the penalty's kernel.
-        ratio: The bar of ``giveaways``.
-    """
-
-    name = "screened-conditional"

@@ -1,0 +1,1 @@
+"""The benchmark of shortcuts: every method on planted and natural traces of Z."""
