@@ -1,7 +1,7 @@
 """The batches of a grid: one for every seed at each step."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, repeat
 from typing import Any
 
@@ -11,9 +11,11 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from estimators.mitigation.methods import Method
 from estimators.mitigation.samplers import CellSampler
 
 _ROWS_OF_EACH_CELL = 8
+_REPEATS = 10  # of a row of average weight
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,28 @@ class TrainingSet:
     z: np.ndarray
     seed: int = 0
     counterfactual: np.ndarray | None = None  # like x
+    weights: np.ndarray | None = None  # the user's own, with a mean of 1
+
+    def take(self, rows: np.ndarray) -> "TrainingSet":
+        parts = {name: getattr(self, name) for name in ("x", "y", "z", "counterfactual", "weights")}
+        return replace(self, **{name: part[rows] for name, part in parts.items() if part is not None})
+
+    def row_weights(self, method: Method) -> np.ndarray:
+        """The method's weights times the rows' own.
+
+        The hook counts rows, so each (y, z) cell is rescaled by what the hook gives to rows that are
+        repeated in proportion to their weights. Reweighting then balances the weighted distribution.
+        """
+        given = method.row_weights(self.y, self.z, self.seed)
+        if self.weights is None or "row_weights" not in method.hooks:
+            return given if self.weights is None else self.weights
+        ends = np.round(np.cumsum(self.weights) * _REPEATS).astype(int)
+        repeated = np.repeat(np.arange(len(ends)), np.diff(ends, prepend=0))
+        cells = self.y * (self.z.max() + 2) + self.z + 1
+        wanted = method.row_weights(self.y[repeated], self.z[repeated], self.seed) / _REPEATS
+        totals = np.bincount(cells, given * self.weights)
+        scales = np.bincount(cells[repeated], wanted, len(totals)) / np.where(totals > 0, totals, 1)
+        return given * self.weights * scales[cells]
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ def fit_grid(
         methods.append(method)
         sizes.append(len(strengths))
         objectives.append(method.objective(strengths, labels or 0, levels))
-    weights = [np.stack([method.row_weights(s.y, s.z, s.seed) for method in methods]) for s in sets]
+    weights = [np.stack([s.row_weights(method) for method in methods]) for s in sets]
 
     initial = [network.initial(sets[0].x.shape[1], labels or 1, rows.seed) for rows in sets]
     parameters = [

@@ -97,7 +97,9 @@ def strengths(method):
 
 
 def learner(kind, method, **options):
-    model = kind("anti-causal", method=method, strength=strengths(method) or "auto", steps=5, **options)
+    model = kind(
+        "anti-causal", method=method, strength=strengths(method) or "auto", steps=5, z_columns=(), **options
+    )
     return getattr(model.fit(X, Y, z=Z), "predict_proba", model.predict)(X)
 
 

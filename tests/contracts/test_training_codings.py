@@ -32,12 +32,18 @@ CODINGS = {
 
 
 def classify(y, z, **options):
-    model = estimators.InvariantClassifier("anti-causal", strength=32, steps=10, batch_size=64, **options)
+    model = estimators.InvariantClassifier(
+        "anti-causal", strength=32, steps=10, batch_size=64, z_columns=(), **options
+    )
     return model.fit(X, y, z=z).predict_proba(X)
 
 
 def regress(z):
-    return estimators.InvariantRegressor("causal-confounded", strength=8, steps=10).fit(X, Y, z=z).predict(X)
+    return (
+        estimators.InvariantRegressor("causal-confounded", strength=8, steps=10, z_columns=())
+        .fit(X, Y, z=z)
+        .predict(X)
+    )
 
 
 @pytest.mark.parametrize("coding", CODINGS)

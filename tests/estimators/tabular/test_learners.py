@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -16,7 +17,8 @@ N = 4000
 Y = random.integers(0, 2, N)
 Z = np.where(random.random(N) < 0.85, Y, 1 - Y)
 X = np.column_stack([2 * Y + random.normal(size=N), Z, random.normal(size=N)])
-QUICK = {"hidden": (), "steps": 150, "learning_rate": 0.1}
+# Z stays among the features, so that only the penalty can remove the reliance on it.
+QUICK = {"hidden": (), "steps": 150, "learning_rate": 0.1, "z_columns": ()}
 
 
 def flips(model):
@@ -46,7 +48,7 @@ def test_without_a_penalty_they_are_logistic_and_linear_regression():
 
 def test_the_default_chooses_a_strength_that_removes_the_reliance():
     plain = InvariantClassifier("anti-causal", method="none").fit(X, Y)
-    model = InvariantClassifier("anti-causal").fit(X, Y, z=Z)
+    model = InvariantClassifier("anti-causal", z_columns=()).fit(X, Y, z=Z)
     assert model.method_ == "conditional" and model.strength_ in model.validation_["strength"].to_numpy()
     assert flips(plain) > 0.3 and flips(model) < flips(plain) / 5
     assert model.score(X, Y) > 0.82  # the invariant Bayes rule has 84.1%
@@ -134,6 +136,10 @@ def test_fitting_without_z_says_so():
         ({"partial_z": True}, 2 * Z - 1, "two known values"),
         ({}, X[:, 0], "continuous_z=True"),
         ({}, Y, "nothing to compare"),
+        ({"continuous_z": True}, X[:, :2], "one column"),
+        ({"z_columns": [0, 1, 2]}, Z, "nothing is left"),
+        ({"z_columns": [7]}, Z, "unknown column"),
+        ({}, "sex", "not a column's name"),
     ],
 )
 def test_bad_input(options, z, message):
@@ -151,3 +157,77 @@ def test_labels_keep_their_commonest_spelling_and_placeholders_are_refused():
     for labels in (np.where(np.arange(200) < 9, -1, y), np.where(np.arange(200) < 9, None, names)):
         with pytest.raises(CfinvError, match="unknown|needs a label"):
             model.fit(x, labels, z=z)
+
+
+PLAIN = {"method": "none", "hidden": (), "learning_rate": 0.1, "weight_decay": 0, "batch_size": N}
+
+
+@pytest.mark.parametrize("kind", [InvariantClassifier, InvariantRegressor])
+def test_z_itself_is_dropped_and_the_estimator_says_so(kind):
+    with pytest.warns(UserWarning, match="Z itself, in column 1"):
+        model = kind("anti-causal", strength=0, steps=20).fit(X, Y, z=Z)
+    assert model.z_columns_ == [1] and flips(model) == 0
+    assert flips(kind("anti-causal", strength=0, steps=20, z_columns=()).fit(X, Y, z=Z)) > 0.2
+
+
+def test_a_table_with_strings_and_gaps_is_the_regression_on_its_dummies():
+    rows = np.arange(N)
+    job = pd.Series(np.array(["clerk", "smith", None], object)[(rows % 7 == 0) * (1 + Y)])
+    income = pd.Series(X[:, 0]).mask(rows % 9 < 1 + Y).astype("Float64")
+    job = job.mask(rows % 5 == 0, "smith").mask(rows % 11 == 0, None)
+    table = pd.DataFrame({"income": income, "job": job, "town": pd.Categorical(rows % 3), "owns": Z > 0})
+    by_hand = pd.get_dummies(table.assign(unsaid=income.isna(), income=income.fillna(0)), dummy_na=True)
+    expected = LogisticRegression(C=1e9, tol=1e-8, max_iter=999).fit(by_hand, Y).predict_proba(by_hand)
+    model = InvariantClassifier("anti-causal", **PLAIN).fit(table, Y)
+    np.testing.assert_allclose(model.predict_proba(table), expected, atol=2e-3)
+    assert np.isfinite(model.predict_proba(table.head().assign(job="pilot", town=None))).all()
+    with pytest.raises(CfinvError, match="'income' holds 'lots'"):
+        model.predict(table.assign(income="lots"))
+
+
+def test_pandas_output_changes_nothing():
+    model = make_pipeline(StandardScaler(), InvariantClassifier("anti-causal", strength=[8, 128], **QUICK))
+    expected = model.fit(X, Y, invariantclassifier__z=Z).predict_proba(X)
+    with sklearn.config_context(transform_output="pandas"):
+        np.testing.assert_allclose(
+            model.fit(X, Y, invariantclassifier__z=Z).predict_proba(X), expected, atol=1e-4
+        )
+
+
+def test_several_attributes_are_all_penalised():
+    other = Y ^ (np.random.default_rng(5).random(N) < 0.2)
+    x, z = (
+        np.column_stack([X[:, 0], Z, other]),
+        pd.DataFrame({"sex": Z, "band": np.array(["old", "young"])[other]}),
+    )
+
+    def reliance(given):
+        model = InvariantClassifier("anti-causal", strength=128, **QUICK).fit(x, Y, z=given)
+        return np.mean(model.predict(x) != model.predict(np.column_stack([x[:, :2], 1 - other])))
+
+    assert reliance(z) < 0.05 and reliance(z["sex"]) > 0.2
+
+
+def test_weights_are_those_of_logistic_regression():
+    weights = 1 + 4.0 * (Y == Z) * Y
+    expected = LogisticRegression(C=1e9, tol=1e-8).fit(X, Y, weights).predict_proba(X)
+    model = InvariantClassifier("anti-causal", **PLAIN).fit(X, Y, sample_weight=weights)
+    np.testing.assert_allclose(model.predict_proba(X), expected, atol=1e-3)
+
+
+def test_reweighting_balances_the_weighted_rows():
+    weights = 1 + 4.0 * (Y == Z) * Y
+    cells = pd.Series(weights)
+    by_y, by_z, both = (cells.groupby(keys).transform("sum") for keys in (Y, Z, [Y, Z]))
+    expected = LogisticRegression(C=1e9, tol=1e-8).fit(X, Y, weights * by_y * by_z / both).predict_proba(X)
+    model = InvariantClassifier("anti-causal", **PLAIN | {"method": "reweighting"}, z_columns=())
+    np.testing.assert_allclose(
+        model.fit(X, Y, z=Z, sample_weight=weights).predict_proba(X), expected, atol=2e-3
+    )
+
+
+def test_the_choice_is_made_on_the_weighted_rows():
+    noisy = np.where(np.arange(N) % 2, Y, np.random.default_rng(3).integers(0, 2, N))
+    model = InvariantClassifier("anti-causal", strength=[32, 128], **QUICK)
+    model.fit(X, noisy, z=Z, sample_weight=np.where(np.arange(N) % 2, 1, 0.001))
+    assert model.validation_["accuracy"].min() > 0.8  # it is 0.67 with the random labels counted
