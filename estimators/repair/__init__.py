@@ -1,0 +1,1 @@
+"""Post-processing that gives any classifier the signature of counterfactual invariance."""

@@ -1,0 +1,112 @@
+"""What each tolerance of a repair costs in accuracy."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from cfinv.report.plotting import BLUE, GREY, RED, Figure, percent, subplots
+from cfinv.report.results import Basis, Result
+from cfinv.report.views import ReportTable, View
+
+
+@dataclass(frozen=True)
+class OperatingPoint:
+    """One rule on the path, scored on held-out rows.
+
+    Attributes:
+        tolerance: The gap that it was solved for; 1 for the model as it was.
+        accuracy: The share of right decisions.
+        gap: The largest difference between two groups in the rate of a decision.
+        gap_error: The standard error of that difference.
+        changed: The share of decisions that differ from those of the model as it was.
+        collapsed: It gives nearly every row one answer, and is never chosen.
+    """
+
+    tolerance: float
+    accuracy: float
+    gap: float
+    gap_error: float
+    changed: float
+    collapsed: bool
+
+
+@dataclass(frozen=True)
+class Tradeoff(Result):
+    """The trade-off between accuracy and a group fairness gap, from one fit of a ``RepairedClassifier``.
+
+    The rules were tuned on the held-out rows that score them, so gaps on new rows differ by about
+    ``gap_error``, and are more often larger than smaller.
+
+    Attributes:
+        criterion: "demographic parity" or "equalised odds".
+        rows: How many rows were scored.
+        tolerance: The gap that was asked for, or None for "auto".
+        points: The rules, starting from the model as it was.
+        chosen: The position of the one in use.
+        is_met: Whether it keeps to the tolerance.
+        notes: What was dropped, left out or found.
+    """
+
+    criterion: str
+    rows: int
+    tolerance: float | None
+    points: tuple[OperatingPoint, ...]
+    chosen: int
+    is_met: bool
+    notes: tuple[str, ...]
+
+    basis = Basis.ESTIMATED
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each rule."""
+        return pd.DataFrame(map(vars, self.points)).assign(chosen=lambda table: table.index == self.chosen)
+
+    def view(self) -> View:
+        before, after = self.points[0], self.points[self.chosen]
+        rows = [
+            (
+                f"{point.tolerance:.1%}" if position else "unrepaired",
+                f"{point.accuracy:.1%}",
+                f"{point.gap:.1%} \u00b1 {point.gap_error:.1%}",
+                f"{point.changed:.1%}",
+                "in use" if position == self.chosen else "collapsed" * point.collapsed,
+            )
+            for position, point in enumerate(self.points)
+        ]
+        return View(
+            f"The {self.criterion} gap went from {before.gap:.1%} to {after.gap:.1%}, "
+            f"and accuracy from {before.accuracy:.1%} to {after.accuracy:.1%}",
+            [
+                ReportTable(
+                    f"On {self.rows:,} held-out rows, with one standard error",
+                    ("tolerance", "accuracy", "gap", "decisions changed", ""),
+                    rows,
+                ),
+                *self.notes,
+                "This buys equal rates between groups, and not invariance: one person's decision can still "
+                "change with a proxy for Z. estimators.stress measures that.",
+            ],
+        )
+
+    def plot(self) -> Figure:
+        figure, axes = subplots(size=(6, 3.6))
+        table = self.to_frame()
+        usable = table[~table["collapsed"] | (table.index == 0)]
+        axes.errorbar(
+            usable["gap"], usable["accuracy"], xerr=usable["gap_error"], fmt="o-", color=BLUE, elinewidth=0.6
+        )
+        for position, marker, colour, name in (
+            (0, "s", GREY, "unrepaired"),
+            (self.chosen, "D", RED, "in use"),
+        ):
+            point = self.points[position]
+            axes.plot(point.gap, point.accuracy, marker, color=colour, markersize=9, label=name, zorder=3)
+        axes.set(
+            xlim=(0, None),
+            xlabel=f"{self.criterion.capitalize()} gap, with one standard error",
+            ylabel="Held-out accuracy",
+        )
+        axes.xaxis.set_major_formatter(percent)
+        axes.yaxis.set_major_formatter(percent)
+        axes.legend(frameon=False)
+        return figure
