@@ -1,5 +1,8 @@
 from .auditing.auditor import audit as audit
 from .auditing.result import Audit as Audit
+from .counterfactuals.averaging import AveragedPredictor as AveragedPredictor
+from .counterfactuals.stress_result import TableStress as TableStress
+from .counterfactuals.stress_test import stress as stress
 from .independence.model_checks import EstimatedFinding as EstimatedFinding
 from .independence.model_checks import EstimatedVerification as EstimatedVerification
 from .independence.model_checks import verify as verify
@@ -40,6 +43,8 @@ from .partial_id.linear.conflicts import ContradictionError as ContradictionErro
 from .partial_id.results import Bounds as Bounds
 from .partial_id.solving import Bound as Bound
 from .partial_id.solving import ConfidenceLimits as ConfidenceLimits
+from .repair.classifier import RepairedClassifier as RepairedClassifier
+from .repair.tradeoff import Tradeoff as Tradeoff
 from .simulator.result import Simulation as Simulation
 from .simulator.running import simulate as simulate
 from .sweeps.metrics import Evaluation as Evaluation
