@@ -70,8 +70,7 @@ def texts(frame: pd.DataFrame, name: object, missing: str | None = None) -> list
         strings, untidy = cells.astype(object).where(cells.notna(), "").tolist(), range(len(cells))
         if set(map(type, strings)) & {list, dict, np.ndarray}:
             raise cell_error(frame, name, ~cells.map(pd.api.types.is_scalar), "a text is needed")
-        if (is_broken := has_lone_surrogate(strings)).any():
-            raise cell_error(frame, name, is_broken, "that has half a character (a lone surrogate)")
+        _refuse_lone_surrogates(frame, name)
     is_complete = True
     for row in untidy:
         strings[row] = text = unicodedata.normalize("NFC", str(strings[row])).strip() or missing
@@ -94,6 +93,12 @@ def has_lone_surrogate(cells: Iterable[object]) -> NDArray[np.bool_]:
     return np.array(
         [isinstance(c, str) and not c.isascii() and bool(_SURROGATE.search(c)) for c in cells], bool
     )
+
+
+def _refuse_lone_surrogates(frame: pd.DataFrame, name: object) -> None:
+    cells = column(frame, name)
+    if cells.dtype == object and (is_broken := has_lone_surrogate(cells.tolist())).any():
+        raise cell_error(frame, name, is_broken, "that has half a character (a lone surrogate)")
 
 
 def numbers(frame: pd.DataFrame, name: object, missing: float | None = None) -> NDArray[np.float64]:
@@ -122,6 +127,7 @@ def may_be_thousands(cells: pd.Series) -> np.ndarray:
 def _written_numbers(frame: pd.DataFrame, name: object) -> NDArray[np.float64]:
     """One decimal mark must fit the whole column. Where both do, 1,341 is 1341, except among semicolons."""
     cells, among_semicolons = column(frame, name), frame.attrs.get("separator") == ";"
+    _refuse_lone_surrogates(frame, name)
     has_point = may_be_thousands(cells)
     # With decimals, 2.000 beside 500 would keep zeros that the other cells drop.
     if (
@@ -133,7 +139,7 @@ def _written_numbers(frame: pd.DataFrame, name: object) -> NDArray[np.float64]:
     # Where the first cells fit one mark only, and no cell has the other, a cast reads the column.
     first = numerals.readings(pa.array(cells.head(100).astype("string[pyarrow]").fillna("")))
     misfits_point, misfits_comma = (bool((first[0] & np.isnan(reading)).any()) for reading in first[1:])
-    with contextlib.suppress(pa.ArrowException, OverflowError):
+    with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError):
         if misfits_point and not misfits_comma:
             if not pc.any(pc.match_substring(pa.array(cells), ".")).as_py():
                 return np.array(pc.cast(pc.replace_substring(pa.array(cells), ",", "."), pa.float64()))
@@ -153,6 +159,7 @@ def _written_numbers(frame: pd.DataFrame, name: object) -> NDArray[np.float64]:
 def levels(frame: pd.DataFrame, name: object, allow_missing: bool = False, is_label: bool = False) -> Levels:
     """The column as ``read_levels`` codes it. An unknown cell is an error unless ``allow_missing``."""
     cells = column(frame, name)
+    _refuse_lone_surrogates(frame, name)
     found = read_levels(cells, str(cells.name), is_label=is_label)
     if not (allow_missing or found.known.all()):
         raise cell_error(frame, name, ~found.known, "a level is needed")
