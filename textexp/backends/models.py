@@ -192,6 +192,9 @@ class TextModel:
             with _quietly():
                 self.model.save_pretrained(folder)
                 self.tokenizer.save_pretrained(folder)
+            backend = getattr(self.tokenizer, "backend_tokenizer", None)
+            if backend is not None and type(backend.model).__name__ in ("WordPiece", "BPE"):
+                backend.model.save(os.fspath(folder))  # transformers 4's Python tokenizers read only these
         except SafetensorError as error:
             raise OSError(f"cannot write the model to {folder}: {error}") from error
 

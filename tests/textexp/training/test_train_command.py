@@ -40,7 +40,9 @@ def test_the_chosen_model_loads_in_a_pipeline_and_scores_as_reported(command, re
     answers = [answer["label"] for answer in classify(list(test.review), batch_size=256)]
     assert np.mean(answers == test.mood) == after["accuracy"] > 0.75
     kinds = {path.suffix for path in (tmp_path / "out").rglob("*")}
-    assert kinds == {"", ".json", ".npz", ".csv", ".png", ".safetensors"}
+    assert kinds == {"", ".json", ".npz", ".csv", ".png", ".safetensors", ".txt"}
+    vocabulary = (tmp_path / "out" / "model" / "vocab.txt").read_text().split()  # for transformers 4
+    assert vocabulary == classify.tokenizer.convert_ids_to_tokens(range(len(classify.tokenizer)))
 
 
 @pytest.mark.parametrize(
