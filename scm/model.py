@@ -199,7 +199,9 @@ def load(path: str | os.PathLike[str], *, coupling: str | None = None) -> SCM:
     """
     with located(file := Path(path)):
         text = read_model_file(file)
-        if file_format(file) == "bif":
+        if (ending := file_format(file)) in ("net", "xdsl", "dsl", "dsc", "bifxml", "xmlbif", "uai"):
+            raise CfinvError(f"a .{ending} network cannot be read; save it as BIF, as pyAgrum or bnlearn can")
+        if ending == "bif":
             return SCM(**parse_bif(text), coupling=coupling)
         return loads(text, as_json=is_json(file), coupling=coupling)
 

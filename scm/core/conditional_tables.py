@@ -4,7 +4,6 @@ import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -112,14 +111,12 @@ class RandomMechanism(Mechanism):
         own = self.source.values
         return columns if own == self.values else columns[:, list(map(own.index, self.values))]
 
-    @cached_property
-    def certain_codes(self) -> np.ndarray | None:
-        """The one possible code in each row, or -1 where there are several. None if no row is certain."""
-        probabilities = self.source.probabilities
-        if np.count_nonzero(probabilities) == probabilities.size and len(self.values) > 1:
+    def certain_codes(self, rows: np.ndarray) -> np.ndarray | None:
+        """The one possible code in each of ``rows``, or None if some row leaves the output to chance."""
+        laws = self.source.probabilities
+        if np.count_nonzero(laws[rows.item(0)]) > 1 or np.count_nonzero(laws[rows]) > rows.size:
             return None
-        possible = self.by_code(probabilities != 0)
-        return np.where(possible.sum(axis=1) == 1, possible.argmax(axis=1), -1)
+        return np.asarray(self.by_code(laws != 0).argmax(axis=1)[rows])
 
 
 def common_denominator(probabilities: np.ndarray) -> tuple[np.ndarray, int]:

@@ -59,7 +59,8 @@ def _monotone(name: str, table: RandomMechanism, domains: Domains) -> Expansion:
 def _independent(name: str, table: RandomMechanism, domains: Domains) -> Expansion:
     """A draw for each row, and a decision tree on the parents that picks one, so that no table is large."""
     values, parents = table.values, table.source.parents
-    laws, settings = table.by_code(table.source.probabilities).tolist(), list(table.source.rows)
+    laws = table.by_code(table.source.probabilities).tolist()
+    settings = {row: setting for setting, row in table.source.rows.items()}
     codes: np.ndarray = np.arange(len(values), dtype=code_type(len(values)))
     noise: dict[str, FiniteNoise] = {}
 

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Mapping
+from keyword import iskeyword
 from typing import Any, NamedTuple
 
 from cfinv.errors import CfinvError, listed, unknown
@@ -9,16 +10,16 @@ from scm.core.expressions import (
     Constant,
     Operation,
     Term,
+    as_source,
     joined,
-    on_one_line,
     parse,
     renamed,
-    spell,
     syntax_tree,
+    variable_name,
     variables,
 )
 from scm.core.networks import CoupledModel
-from scm.core.values import Value, Variable, as_value, default_pair
+from scm.core.values import Value, Variable, as_value, default_pair, literal
 
 EFFECTS = {
     "ate": "average treatment effect",
@@ -46,7 +47,9 @@ class NamedEffect(NamedTuple):
             if given.get(name, value) != value:
                 raise CfinvError(f"impossible evidence: the treated have {name}={value!r}")
             return {**given, name: value}
-        condition = spell(Operation("==", (Variable(name), Constant(value))))
+        condition = (
+            f"{name if name.isidentifier() and not iskeyword(name) else f'`{name}`'} == {literal(value)}"
+        )
         return condition if given is None else f"{condition} and ({given})"
 
 
@@ -60,12 +63,18 @@ def named_effect(model: CoupledModel, text: str) -> NamedEffect | None:
             if len(operands) != 2 or not isinstance(operands[0], ast.Name) or len(options) < len(keywords):
                 through = ", through=M" if name.lower() in ("nde", "nie") else ""
                 raise CfinvError(f"write {name}(T, Y{through}), for a treatment T and an outcome Y")
-            return _effect(model, name.lower(), operands[0].id, parse(_text_of(operands[1], text)), options)
+            return _effect(
+                model,
+                name.lower(),
+                variable_name(operands[0].id),
+                parse(_text_of(operands[1], text)),
+                options,
+            )
     return None
 
 
 def _text_of(node: ast.expr, text: str) -> str:
-    return ast.get_source_segment(on_one_line(text), node) or ""
+    return ast.get_source_segment(as_source(text), node) or ""
 
 
 def _effect(
@@ -122,7 +131,7 @@ def _mediators(
     model: CoupledModel, name: str, treatment: str, outcome: Term, through: ast.expr | None
 ) -> list[str]:
     nodes = through.elts if isinstance(through, ast.List | ast.Tuple) else [through]
-    names = [node.id for node in nodes if isinstance(node, ast.Name)]
+    names = [variable_name(node.id) for node in nodes if isinstance(node, ast.Name)]
     if not names or len(names) < len(nodes):
         raise CfinvError(f"{name} needs its mediators, as in through=M or through=[M1, M2]")
     if clash := set(names) & {treatment, *(each.name for each in variables(outcome))}:

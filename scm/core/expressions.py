@@ -3,6 +3,7 @@
 import ast
 import functools
 import itertools
+import re
 import warnings
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
@@ -15,6 +16,9 @@ from scm.core.values import Value, Variable, as_value, literal
 LONGEST_TEXT = 20_000
 DEEPEST_NESTING = 250
 _DEPTH_OF_A_WORLD = 5  # it takes that many more calls to evaluate
+
+_BACKTICKS = re.compile(r"`([^`]+)`|'[^']*'|\"[^\"]*\"")
+_ENCODED = "_backticks_"
 
 _SYMBOLS: dict[type, str] = {
     ast.Add: "+",
@@ -62,27 +66,38 @@ def parse(text: str, *, worlds: bool = False, any_caret: bool = False) -> Term:
     A setting that holds variables stays a term: ``Y(M=M(T=0))``, or ``Y(H=H+1)``, where H is the factual H.
     Unless ``any_caret``, a ``^`` that looks like a power is refused.
     """
-    tree, source = syntax_tree(text), on_one_line(text)
+    tree, source = syntax_tree(text), as_source(text)
     if not any_caret and suspect_numbers(source):
         raise power_or_xor(source)
     return _Reader(source, worlds).term(tree, 0)
 
 
-def on_one_line(text: str) -> str:
-    return " ".join(text.splitlines()).strip()
+def as_source(text: str) -> str:
+    """``text`` on one line, with each name in backticks made an identifier that ``variable_name`` undoes."""
+
+    def encoded(match: re.Match[str]) -> str:
+        return match[0] if match[1] is None else f" {_ENCODED}{match[1].encode(errors='replace').hex()} "
+
+    line = " ".join(text.splitlines())
+    return (_BACKTICKS.sub(encoded, line) if "`" in line else line).strip()
+
+
+def variable_name(identifier: str) -> str:
+    match = re.fullmatch(rf"{_ENCODED}((?:[0-9a-f]{{2}})+)", identifier) if _ENCODED in identifier else None
+    return bytes.fromhex(match[1]).decode(errors="replace") if match else identifier
 
 
 def syntax_tree(text: str) -> ast.expr:
     """Python's reading of ``text``, which is never compiled."""
     if len(text) > LONGEST_TEXT:
         raise LimitError(f"the expression is longer than the limit of {LONGEST_TEXT:,} characters")
-    source = on_one_line(text)
+    source = as_source(text)
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(source, mode="eval").body
     except (SyntaxError, ValueError) as error:
         hint = "; compare with ==, and join conditions with 'and'" if "=" in source else ""
-        raise CfinvError(f"cannot read {source!r:.80}: {error.args[0]}{hint}") from None
+        raise CfinvError(f"cannot read {text.strip()!r:.80}: {error.args[0]}{hint}") from None
     except (RecursionError, MemoryError):
         raise _too_deep() from None
 
@@ -158,7 +173,7 @@ class _Reader(NamedTuple):
 
         match node:
             case ast.Name(name):
-                return Variable(name)
+                return Variable(variable_name(name))
             case ast.Constant(int() | float() | str() as value):
                 return Constant(as_value(value))
             case ast.BinOp(left, operator, right) if type(operator) in _SYMBOLS:
@@ -184,10 +199,10 @@ class _Reader(NamedTuple):
             case ast.Call(ast.Name("abs"), [operand], []):
                 return Operation("abs", tuple(terms(operand)))
             case ast.Call(ast.Name(name), [], [_, *_] as settings) if self.worlds:
-                world = {str(each.arg): self._setting(each.value, depth) for each in settings}
+                world = {variable_name(str(each.arg)): self._setting(each.value, depth) for each in settings}
                 if len(world) < len(settings):
                     raise CfinvError(f"{name}(...) sets one variable twice")
-                return Variable(name, tuple(sorted(world.items())))
+                return Variable(variable_name(name), tuple(sorted(world.items())))
         raise CfinvError(f"{ast.get_source_segment(self.source, node)!r:.80} is not allowed; use {_ALLOWED}")
 
     def _setting(self, node: ast.expr, depth: int) -> Value | Term:

@@ -36,18 +36,24 @@ _MARKS = {name: name for name in ("exposure", "outcome", "adjusted", "selected",
     "u": "latent",
     "l": "latent",
 }
-_FILE_SUFFIXES = (".dag", ".dagitty", ".txt", ".dot", ".gv")
+_FILE_SUFFIXES = (".dag", ".dagitty", ".dot", ".gv")
+_START_OF_A_GRAPH = re.compile(r"(?:\s|#.*+)*+(?:dag\s*\{|[^=\n\[{/]*(?:->|<-|[→←↔]))")
 
 
 def is_graph_source(source: object) -> TypeGuard[str | os.PathLike[str]]:
     """Whether ``source`` is a graph's text or file, and not a model's file or name."""
     if not isinstance(source, str | os.PathLike):
         return False
-    return _is_text(source) or Path(source).suffix.lower() in _FILE_SUFFIXES
+    if not os.path.isfile(source):
+        return _is_text(source) or Path(source).suffix.lower() in _FILE_SUFFIXES
+    with open(source, "rb") as file:
+        start = file.read(2**16).replace(b"\0", b"").decode(errors="ignore").lstrip("\ufeff")
+    return Path(source).suffix.lower() in _FILE_SUFFIXES or _START_OF_A_GRAPH.match(start) is not None
 
 
-def _is_text(source: object) -> bool:
-    return isinstance(source, str) and re.search(r"->|<-|[→←↔{]|\s--\s", source) is not None
+def _is_text(source: str | os.PathLike[str]) -> bool:
+    has_syntax = isinstance(source, str) and re.search(r"->|<-|[→←↔{]|\s--\s", source) is not None
+    return has_syntax and not os.path.isfile(source)
 
 
 def read_graph(source: str | os.PathLike[str]) -> nx.DiGraph:

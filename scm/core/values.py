@@ -15,6 +15,7 @@ from cfinv.levels import truths
 
 Value: TypeAlias = int | Fraction | str
 MOST_BITS = 63
+_NAMES = frozenset([str])
 _NUMBER = re.compile(r"[-+]?\d{1,30}(\.\d{1,30}|/[1-9]\d{0,30})?", re.ASCII)
 
 
@@ -48,6 +49,8 @@ def value_from_text(raw: Any) -> Value:
 def in_order(values: Iterable[Value]) -> tuple[Value, ...]:
     """The distinct values: numbers ascending, then names in the order met."""
     distinct = dict.fromkeys(values)
+    if _NAMES.issuperset(map(type, distinct)):
+        return tuple(distinct)
     return tuple(sorted(distinct, key=lambda value: math.inf if isinstance(value, str) else value))
 
 

@@ -1,11 +1,12 @@
 """Summing a product of dense factors, two at a time, in an order chosen from their scopes alone."""
 
+import functools
 import heapq
 import itertools
 import math
 import random
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,8 +16,10 @@ Factor: TypeAlias = tuple[Sequence[int], np.ndarray]
 
 # Costs are in cells of memory written. A matrix product does this many multiplications in the same time.
 _PRODUCTS_PER_CELL = 16
-_COST_OF_A_SEARCH = 4000  # for each factor
+_COST_OF_A_SEARCH = 8000  # for each factor
 _MOST_SEARCHES = 40
+_FEW_FACTORS = 200
+_FEW_PRODUCTS = 2**14
 
 
 class Schedule(NamedTuple):
@@ -28,18 +31,55 @@ class Schedule(NamedTuple):
 
 
 def schedule(scopes: Sequence[Sequence[int]], sizes: Sequence[int], kept: Collection[int]) -> Schedule:
-    """A sweep in causal order, or the best of as many greedy eliminations as their savings may pay for."""
-    best = _costed([(0, right) for right in range(1, len(scopes))], scopes, sizes, kept)
+    """A quick greedy order, or the best of as many careful ones as their savings may pay for."""
+    quick = _least_weight if len(scopes) <= _FEW_FACTORS else functools.partial(_eliminate, search=1)
+    best = _costed(quick(scopes, sizes, kept), scopes, sizes, kept)
     for search in range(_MOST_SEARCHES):
-        if best.cost < _COST_OF_A_SEARCH * len(scopes) * (1 + 2 * search) ** 2 / 2:
+        if best.cost < _COST_OF_A_SEARCH * len(scopes) * (1 + search) ** 2:
             break
-        found = _costed(list(_eliminate(scopes, sizes, kept, search)), scopes, sizes, kept)
+        found = _costed(_eliminate(scopes, sizes, kept, search), scopes, sizes, kept)
         best = found if found.cost < best.cost else best
     return best
 
 
+def _least_weight(
+    scopes: Sequence[Sequence[int]], sizes: Sequence[int], kept: Collection[int]
+) -> Iterator[tuple[int, int]]:
+    """Sum out the node with the smallest neighbourhood. A set of nodes is bits, two for each doubling."""
+    bits: dict[int, int] = {}
+    live, used = {}, 0
+    for factor, scope in enumerate(scopes):
+        mask = 0
+        for node in scope:
+            if node not in bits:
+                width = (sizes[node] ** 2).bit_length() - 1
+                bits[node], used = (2**width - 1) << used, used + width
+            mask |= bits[node]
+        live[factor] = mask
+    around = {bit: 0 for node, bit in bits.items() if node not in kept}
+    for factor, scope in enumerate(scopes):
+        for node in scope:
+            if bits[node] in around:
+                around[bits[node]] |= live[factor]
+    while around:
+        weights = list(map(int.bit_count, around.values()))
+        joined = around.pop(bit := list(around)[weights.index(min(weights))]) ^ bit
+        bucket = sorted([(mask.bit_count(), factor) for factor, mask in live.items() if mask & bit])
+        for (_, smaller), (_, larger) in itertools.pairwise(bucket):
+            yield larger, smaller
+            del live[smaller]
+        live[bucket[-1][1]] = joined
+        for other in filter(joined.__and__, around):
+            around[other] = (around[other] | joined) ^ bit
+    first, *others = live
+    yield from ((first, other) for other in others)
+
+
 def _costed(
-    pairs: list[tuple[int, int]], scopes: Sequence[Sequence[int]], sizes: Sequence[int], kept: Collection[int]
+    pairs: Iterable[tuple[int, int]],
+    scopes: Sequence[Sequence[int]],
+    sizes: Sequence[int],
+    kept: Collection[int],
 ) -> Schedule:
     holders = Counter(itertools.chain(kept, *scopes))
     live = list(map(set, scopes))
@@ -130,6 +170,11 @@ def contract(factors: list[Factor], steps: Schedule, rescale: bool) -> tuple[Fac
 def _product(first: Factor, second: Factor, kept: set[int]) -> Factor:
     """A batch of matrix products: shared nodes index the batch if they are kept, and else are summed."""
     (left, a), (right, b) = (first, second) if first[1].size >= second[1].size else (second, first)
+    if a.size * b.size <= _FEW_PRODUCTS:  # then arranging them would be most of the cost
+        labels = dict(zip([*left, *right], itertools.count()))
+        scope, label = list(kept), labels.__getitem__
+        found = np.einsum(a, list(map(label, left)), b, list(map(label, right)), list(map(label, scope)))
+        return scope, np.asarray(found, a.dtype)
     batch = [node for node in left if node in right and node in kept]
     summed = [node for node in left if node not in kept]
     rows = [node for node in left if node not in right]

@@ -5,6 +5,7 @@ Such factors have few zeros, so they are dense arrays, and not the sparse relati
 """
 
 import functools
+import itertools
 import math
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -25,7 +26,7 @@ _BYTES_PER_FLOAT, _BYTES_PER_INTEGER = 8, 80
 _MANY_CELLS = 2**20
 _SMALLEST_SAFE_FLOAT = 1e-250
 # Cumulative floats are rounded, so that 0.1 + 0.2 meets 0.3. A table with entries near that is done exactly.
-_DECIMALS, _TINY = 14, 1e-9
+_GRID, _TINY = 1e14, 1e-9
 
 
 class Marginal(NamedTuple):
@@ -81,9 +82,10 @@ class _Elimination:
             return Marginal(self.kept, np.zeros(shape, dtype=self.number), 1)
         steps = self._schedule()
         if steps.cost > _MANY_CELLS:
+            before = self.codes.copy()
             if not self._drop_unreachable_codes():
                 return Marginal(self.kept, np.zeros(shape, dtype=self.number), 1)
-            steps = self._schedule()
+            steps = steps if self.codes == before else self._schedule()
         cells = steps.most_cells + math.prod(shape)
         if (needed := cells * (_BYTES_PER_FLOAT if self.in_floats else _BYTES_PER_INTEGER)) > allowed_bytes():
             raise too_large(f"one step holds {Decimal(cells):.3g} numbers", needed)
@@ -104,11 +106,13 @@ class _Elimination:
         self.sizes = sizes = [node.size for node in self.nodes]
         for node, codes in self.codes.items():
             sizes[node] = len(codes)
+        self.only_codes = {n: self.codes.get(n, [0])[0] for n in self.ancestors if sizes[n] == 1}
         members = ([n for copy in group for n in (*self.nodes[copy].parents, copy)] for group in self.groups)
         self.scopes = [[node for node in dict.fromkeys(each) if sizes[node] > 1] for each in members]
         # A node is summed out when its factors meet, so evidence that nothing reads needs a second one.
-        holders = Counter([node for scope in self.scopes for node in scope] + self.kept)
-        self.scopes += [[node] for node in self.codes if holders[node] == 1 and sizes[node] > 1]
+        if self.codes:
+            holders = Counter(itertools.chain(self.kept, *self.scopes))
+            self.scopes += [[node] for node in self.codes if holders[node] == 1]
         if self.keep_chances or not self.scopes:
             cell = self.selection
             self.scopes.append([] if isinstance(cell, Fixed) or sizes[cell] == 1 else [cell])
@@ -136,18 +140,18 @@ class _Elimination:
     def _factors(self) -> list[Factor]:
         factors: list[Factor] = []
         for group, scope in zip(self.groups, self.scopes, strict=False):
-            factors.append((scope, np.asarray(self._factor(group, scope))))
+            factors.append((scope, self._factor(group, scope)))
         for scope in self.scopes[len(self.groups) :]:
             factors.append((scope, np.ones([self.sizes[node] for node in scope], dtype=self.number)))
         if self.keep_chances:
             node, scope = self.selection, self.scopes[-1]
-            codes = node.code if isinstance(node, Fixed) else self._grid([node], scope)[node]
+            codes = node.code if isinstance(node, Fixed) else self._grid(scope)[node]
             factors[-1] = scope, np.asarray(self._numbers(self.keep_chances)[codes], dtype=self.number)
         return factors
 
-    def _grid(self, nodes: Sequence[int], scope: Sequence[int]) -> dict[int, Any]:
-        """Each node's codes, along its own axis of the factor."""
-        grid: dict[int, Any] = {node: self.codes.get(node, (0,))[0] for node in nodes if node not in scope}
+    def _grid(self, scope: Sequence[int]) -> dict[int, Any]:
+        """Each node's codes, along its own axis of the factor. A node without an axis has its one code."""
+        grid: dict[int, Any] = self.only_codes.copy()
         for axis, node in enumerate(reversed(scope)):
             codes = _along_axis(self.sizes[node], axis)
             grid[node] = np.array(self.codes[node])[codes] if node in self.codes else codes
@@ -163,7 +167,7 @@ class _Elimination:
 
     def _factor(self, group: list[int], scope: Sequence[int]) -> Any:
         nodes: list[Any] = [self.nodes[index] for index in group]
-        grid = self._grid([*group, *[parent for node in nodes for parent in node.parents]], scope)
+        grid = self._grid(scope)
         if nodes[0].table is None:
             law = self.model.noise[nodes[0].noise].probabilities
             return np.asarray(self._numbers(law)[grid[group[0]]], dtype=self.number)
@@ -185,25 +189,26 @@ class _Elimination:
         ends = np.zeros((len(laws), laws.shape[1] + 1), dtype=laws.dtype)
         np.add.accumulate(laws, axis=1, out=ends[:, 1:])
         if laws.dtype == float:
-            ends = ends.round(_DECIMALS)
+            ends = np.rint(ends * _GRID) / _GRID
         lower, upper = table.by_code(ends[:, :-1]), table.by_code(ends[:, 1:])
-        cells = list(zip(rows, codes, strict=True))
-        start = functools.reduce(np.maximum, [np.asarray(lower[cell], laws.dtype) for cell in cells])
-        stop = functools.reduce(np.minimum, [np.asarray(upper[cell], laws.dtype) for cell in cells])
-        return np.maximum(np.asarray(stop - start, laws.dtype), 0)
+        start, stop = lower[rows[0], codes[0]], upper[rows[0], codes[0]]
+        for cell in zip(rows[1:], codes[1:], strict=True):
+            start = np.maximum(start, lower[cell], dtype=laws.dtype)
+            stop = np.minimum(stop, upper[cell], dtype=laws.dtype)
+        return np.maximum(stop - start, 0, dtype=laws.dtype)
 
     def _draws(self, table: RandomMechanism, rows: list[Any], codes: list[Any]) -> Any:
         """Each copy draws from its row, unless an earlier copy is at the same row and has drawn already."""
         laws = table.by_code(table.source.probabilities)
-        factor = self._numbers(laws)[rows[0], codes[0]]
+        numbers = self._numbers(laws)
+        factor = numbers[rows[0], codes[0]]
+        one = 1 if self.in_floats else np.array(numbers[0].sum(), dtype=object)
         for copy in range(1, len(rows)):
-            numbers = self._numbers(laws)
-            draw = np.asarray(numbers[rows[copy], codes[copy]], numbers.dtype)
-            one, zero = np.array([1 if self.in_floats else numbers[0].sum(), 0], numbers.dtype)[:, None]
+            draw: Any = np.asarray(self._numbers(laws)[rows[copy], codes[copy]], self.number)
             for earlier in range(copy):
-                repeated = np.where(codes[earlier] == codes[copy], one.reshape(()), zero.reshape(()))
-                draw = np.where(rows[earlier] == rows[copy], repeated, draw)
-            factor = draw * factor
+                if np.count_nonzero(same := rows[earlier] == rows[copy]):
+                    draw = np.where(same, np.where(codes[earlier] == codes[copy], one, 0), draw)
+            factor = np.multiply(draw, factor, dtype=self.number)
         return factor
 
 

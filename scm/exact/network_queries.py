@@ -10,7 +10,7 @@ import numpy as np
 
 from scm.core.couplings import NOISE_PREFIX
 from scm.core.expressions import Term, variables
-from scm.core.networks import CoupledModel
+from scm.core.networks import CoupledModel, tables_of
 from scm.core.values import Value
 from scm.exact.arithmetic import Weights, answer
 from scm.exact.dense import marginal
@@ -26,6 +26,12 @@ def tables_suffice(model: CoupledModel, terms: Sequence[Term]) -> bool:
         return False
     names = (variable.name for term in terms for variable in variables(term))
     return model.coupling is None or not any(name.startswith(NOISE_PREFIX) for name in map(str, names))
+
+
+def has_equations(model: CoupledModel) -> bool:
+    """Whether it has deterministic equations beside its tables."""
+    written = model.network or model
+    return len(tables_of(written)) < len(written.equations)
 
 
 def twin_of(model: CoupledModel) -> Twin:

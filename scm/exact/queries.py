@@ -15,7 +15,13 @@ from scm.core.model import CausalModel
 from scm.core.networks import CoupledModel
 from scm.core.values import Value, Variable, as_value, assignment
 from scm.exact.arithmetic import Weights, answer, float_weights, support, weights
-from scm.exact.network_queries import network_law, network_probability, tables_suffice, with_noise
+from scm.exact.network_queries import (
+    has_equations,
+    network_law,
+    network_probability,
+    tables_suffice,
+    with_noise,
+)
 from scm.exact.plans import Plan, plan
 
 #: An expression such as "Y(X=1) > Y(X=0)", or the value that each of some variables takes.
@@ -66,7 +72,9 @@ def _on_tables_or_noise(
     try:
         return on_tables(model)
     except LimitError as refusal:
-        try:  # deterministic equations may make the sparse factors of a plan far smaller
+        if not has_equations(model):  # which may make the sparse factors of a plan far smaller
+            raise
+        try:
             return on_noise(with_noise(model, terms, selected))
         except LimitError:
             raise refusal from None

@@ -54,6 +54,7 @@ class Twin:
 
     def __init__(self, model: CausalModel, coupling: str | None = None) -> None:
         self.model, self.coupling = model, coupling
+        self._by_parents: dict[object, int | Fixed] = {}
         self._first_copies: dict[str, int] = {}
         self.nodes: list[Node] = []
         self._by_content: dict[object, int] = {}
@@ -107,14 +108,21 @@ class Twin:
                 {name: to.values for name, to in settings.items() if to.values != model.domains[name]},
             )
         known, wider = self._worlds[variable.world]
-        needed, waiting = set(), [variable.name]
+        needed: dict[str, tuple[str, ...]] = {}
+        waiting = [variable.name]
         while waiting:
             name = waiting.pop()
             if name not in known and name not in needed:
-                needed.add(name)
-                waiting += model.parents(name)
+                needed[name] = model.parents(name)
+                waiting += needed[name]
         for name in sorted(needed, key=model.order.__getitem__):
-            known[name] = self._place(name, known, wider)
+            if wider:
+                known[name] = self._place(name, known, wider)
+                continue
+            # Where a variable has the same parents as in another world, it is the same node.
+            if (key := (name, *map(known.__getitem__, needed[name]))) not in self._by_parents:
+                self._by_parents[key] = self._place(name, known, wider)
+            known[name] = self._by_parents[key]
         return Coded(known[variable.name], wider.get(variable.name, values))
 
     def _place(
@@ -138,8 +146,8 @@ class Twin:
         """A copy of a variable that has a conditional table. It takes a coupling to join two."""
         parents, rows = _sliced(mechanism.table, [known[parent] for parent in mechanism.source.parents])
         size, position = len(mechanism.values), self.model.order[name]
-        if mechanism.certain_codes is not None and (codes := mechanism.certain_codes[rows]).min() >= 0:
-            return self._function(parents, np.asarray(codes), size, position)
+        if (codes := mechanism.certain_codes(rows)) is not None:
+            return self._function(parents, codes, size, position)
         shared: Any = self.model.mechanisms[name]  # in a world of new values, only the rows differ
         node = Node(size, self._after(parents, position), parents, rows, random=shared)
         index = self._intern((name, parents, rows.tobytes()), node)
@@ -183,7 +191,9 @@ class Twin:
 
     def _after(self, parents: tuple[int, ...], position: int) -> int:
         """A nested world can give a node a parent from later in the model's order."""
-        return max([position, *[self.nodes[parent].position for parent in parents]])
+        for parent in parents:
+            position = max(position, self.nodes[parent].position)
+        return position
 
     def _intern(self, content: object, node: Node) -> int:
         index = self._by_content.setdefault(content, len(self.nodes))
