@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from cfinv.errors import located
+from cfinv.errors import CfinvError, located
 from cfinv.report.plotting import Figure
 from scm.core.effects import named_effect
 from scm.core.networks import CoupledModel

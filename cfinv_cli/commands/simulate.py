@@ -28,6 +28,7 @@ def simulate(
     rule: Annotated[str | None, flag(_RULE, "signature|worst-group|balanced")] = None,
     out: Annotated[Path | None, flag("A run folder. The same command resumes it.", "DIR")] = None,
     seed: options.Seed = 0,
+    coupling: options.Coupling = None,
 ) -> Result:
     """Train every method on samples of a causal model, and test it in shifted domains and on counterfactuals.
 
@@ -38,6 +39,6 @@ def simulate(
 
     widths = arguments.pop("hidden")
     network = estimators.Network([] if widths == [0] else widths, arguments.pop("steps"))
-    return estimators.simulate(
-        network=network, shifts={name: name for name in arguments.pop("shift", ())}, **arguments
-    )
+    arguments["model"] = options.coupled(model, arguments.pop("coupling", None))
+    shifts = {name: options.coupled(name, coupling) for name in arguments.pop("shift", ())}
+    return estimators.simulate(network=network, shifts=shifts, **arguments)
