@@ -40,40 +40,25 @@ def peer_pn(file, coupling, cause, effect, causes, effects, engine, with_noise):
     """
     net = pyagrum.loadBN(str(file))
     between = net.descendants(cause) & (net.ancestors(effect) | {net.idFromName(effect)})
-    copies = {}
+    copies, filled = {}, []
     net.beginTopologyTransformation()
-    filled = []
     for name in [net.variable(node).name() for node in net.topologicalOrder() if node in between]:
         table = net.cpt(name)
         parents, law = table.names[:0:-1], table.toarray()
-        other = law[tuple(causes[1] if parent == cause else slice(None) for parent in parents)]
+        factual, other = (law[tuple(x if each == cause else slice(None) for each in parents)] for x in causes)
+        others = [parent for parent in parents if parent != cause]
         copies[name] = copy = f"{name}_copy"
-        net.add(copy, size := law.shape[-1])
-        inputs = [copies.get(parent, parent) for parent in parents if parent != cause]
+        net.add(copy, law.shape[-1])
         if with_noise:
-            ends = np.unique(np.append(law.cumsum(-1)[..., :-1].round(12).clip(0, 1), [0, 1]))
-            middles, noise = (ends[1:] + ends[:-1]) / 2, f"{name}_noise"
-            net.add(pyagrum.RangeVariable(noise, "", 0, max(len(middles) - 1, 1)))
-            widths = np.diff(ends)
-            if len(middles) == 1:
-                middles, widths = middles.repeat(2), widths.repeat(2) / 2
+            widths, own, new = quantile_tables(law, other)
+            net.add(noise := f"{name}_noise", len(widths))
             net.addArc(noise, name)
-            picks = [(middles[:, None] > each.cumsum(-1)[..., None, :-1]).sum(-1) for each in (law, other)]
-            own, new = (np.eye(size)[np.moveaxis(pick, -1, 0)] for pick in picks)
             filled += [(noise, widths), (name, own), (copy, new)]
-            inputs = [noise, *inputs]
+            inputs = [noise, *(copies.get(parent, parent) for parent in others)]
         else:
-            seen = [parent for parent in parents if parent != cause and parent in copies]
-            factual = law[tuple(causes[0] if parent == cause else slice(None) for parent in parents)]
-            joint = chained(
-                factual,
-                other,
-                coupling,
-                [each in copies for each in parents if each != cause],
-                cause in parents,
-            )
-            filled.append((copy, joint))
-            inputs = [*(each for each in parents if each != cause), name, *map(copies.get, seen)]
+            is_copied = [parent in copies for parent in others]
+            filled.append((copy, chained(factual, other, coupling, is_copied, cause in parents)))
+            inputs = [*others, name, *(copies[parent] for parent in others if parent in copies)]
         for parent in reversed(inputs):
             net.addArc(parent, copy)
     net.endTopologyTransformation()
@@ -84,6 +69,14 @@ def peer_pn(file, coupling, cause, effect, causes, effects, engine, with_noise):
     inference.setEvidence({cause: causes[0], effect: effects[0]})
     inference.addTarget(copies[effect])
     return inference.posterior(copies[effect])[effects[1]]
+
+
+def quantile_tables(*laws):
+    """The law of a quantile node, then each table as a function of it, with that node's axis first."""
+    ends = np.unique(np.append(laws[0].cumsum(-1)[..., :-1].round(12).clip(0, 1), [0, 0.5, 1]))
+    middles = (ends[1:] + ends[:-1]) / 2
+    picks = [(middles[:, None] > law.cumsum(-1)[..., None, :-1]).sum(-1) for law in laws]
+    return np.diff(ends), *(np.eye(laws[0].shape[-1])[np.moveaxis(pick, -1, 0)] for pick in picks)
 
 
 def chained(factual, other, coupling, is_copied, reads_cause):
@@ -118,8 +111,10 @@ def questions(model):
         between, cause, effect = pairs[round(share * (len(pairs) - 1))]
         law = model.distribution([cause, effect])
         x, y = max(law, key=law.get)
-        others = [next(v for v in model.values(n) if v != own) for n, own in ((cause, x), (effect, y))]
-        yield between, cause, effect, (x, others[0]), (y, others[1])
+        other_x = next(value for value in reversed(model.values(cause)) if value != x)
+        under = model.distribution([scm.at(effect, **{cause: other_x})])
+        other_y = max((v for v in model.values(effect) if v != y), key=lambda v: under.get((v,), 0))
+        yield between, cause, effect, (x, other_x), (y, other_y)
 
 
 def finishes(call):
@@ -129,7 +124,7 @@ def finishes(call):
     def limited():
         resource.setrlimit(resource.RLIMIT_AS, (PEER_BYTES, PEER_BYTES))
         resource.setrlimit(resource.RLIMIT_CPU, (PEER_SECONDS, PEER_SECONDS))
-        sys.stderr = None
+        sys.stderr = None  # a failure is reported in the table
         call()
         seconds.value = time.process_time()
 
@@ -138,8 +133,8 @@ def finishes(call):
     return seconds.value if seconds.value >= 0 else None
 
 
-def cpu_seconds(*calls, budget=0.5):
-    """The least CPU time of each call. They take turns, and one that is far behind the last drops out."""
+def cpu_seconds(*calls, budget=0.3):
+    """The least CPU time of each call. They take turns, so that a busy moment hurts all alike."""
     best, start = [float("inf")] * len(calls), time.process_time()
     while best[0] == float("inf") or time.process_time() < start + budget:
         for index, call in enumerate(calls):
@@ -149,9 +144,9 @@ def cpu_seconds(*calls, budget=0.5):
     return best
 
 
-def compare(file, coupling, cause, effect, causes, effects, plain, model):
+def compare(file, coupling, cause, effect, causes, effects, plain):
     ours = functools.partial(our_pn, plain, coupling, cause, effect, causes, effects)
-    states = [states_in(file, name) for name in (cause, effect)]
+    states = [states_in(plain, name) for name in (cause, effect)]
     codes = [
         [order.index(str(v)) for v in pair] for order, pair in zip(states, (causes, effects), strict=True)
     ]
@@ -166,7 +161,7 @@ def compare(file, coupling, cause, effect, causes, effects, plain, model):
         pn = ours()
     except LimitError:
         return "", "refused", duration(min(cpu_seconds(*peers))) if peers else "fails", ""
-    for peer in peers[:1] + peers[-1:] * (len(peers) > 2):  # pyAgrum reads a file's numbers as float32
+    for peer in peers:  # pyAgrum reads a file's numbers as float32
         np.testing.assert_allclose(pn, peer(), atol=1e-5)
     own, *theirs = cpu_seconds(ours, *peers)
     if not theirs:
@@ -175,7 +170,7 @@ def compare(file, coupling, cause, effect, causes, effects, plain, model):
 
 
 def states_in(file, name):
-    listed = re.search(rf"variable {name} {{[^{{]*{{(.*?)}}", file.with_suffix(".orig").read_text())[1]
+    listed = re.search(rf"variable {name} {{[^{{]*{{(.*?)}}", file.read_text())[1]
     return [state.strip() for state in listed.split(",")]
 
 
@@ -190,6 +185,9 @@ def readable_by_peer(text):
 
 if __name__ == "__main__":
     folder, rows = Path(sys.argv[1]) if sys.argv[1:] else FOLDER, []
+    if not folder.is_dir():
+        print(f"\nNo networks to time: {folder} is not a folder.")
+        sys.exit()
     threadpool_limits(1)
     with tempfile.TemporaryDirectory() as scratch:
         for packed in sorted(folder.glob("*.bif.gz"), key=lambda file: file.stat().st_size):
@@ -202,8 +200,7 @@ if __name__ == "__main__":
             model = scm.load(plain)
             for between, *question in questions(model):
                 for coupling in COUPLINGS:
-                    found = compare(file, coupling, *question, plain, model)
+                    found = compare(file, coupling, *question, plain)
                     rows.append((file.stem, " on ".join(question[:2]), between, coupling, *found))
-                    print(*rows[-1], file=sys.stderr, flush=True)
     columns = ["Network", "Cause on effect", "Copied nodes", "Coupling", "PN", "cfinv", "pyAgrum", "Ratio"]
     print_table(f"PN from file to answer, pyAgrum {pyagrum.__version__}", columns, rows)

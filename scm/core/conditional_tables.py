@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -63,19 +63,6 @@ class ConditionalTable(Equation):
         self.rows = {setting: row for row, setting in enumerate(laws)}
         self.probabilities = np.array(list(laws.values()), dtype=float if in_floats else object)
 
-    @classmethod
-    def from_checked(
-        cls,
-        parents: tuple[str, ...],
-        rows: dict[tuple[Value, ...], int],
-        probabilities: np.ndarray,
-        values: tuple[Value, ...],
-    ) -> Self:
-        """A table from parts that a reader has checked already."""
-        table = cls.__new__(cls)
-        table.parents, table.rows, table.probabilities, table.values = parents, rows, probabilities, values
-        return table
-
     def mechanism(self, domains: Domains) -> "RandomMechanism":
         axes = list(map(domains, self.parents))
         try:
@@ -90,14 +77,23 @@ class ConditionalTable(Equation):
     def is_symbolic(self) -> bool:
         return self.probabilities.dtype == object and any(map(is_symbolic, self.probabilities.flat))
 
-    def rational(self) -> Self:
+    def rational(self) -> "ConditionalTable":
         """The same table with each float replaced by the simple fraction that it stands for."""
         laws = (rational_noise(FiniteNoise(self.values, tuple(row))) for row in self.probabilities.tolist())
         exact = np.array([law.probabilities for law in laws], dtype=object)
-        return self.from_checked(self.parents, self.rows, exact, self.values)
+        return table_from_checked(self.parents, self.rows, exact, self.values)
 
     def __repr__(self) -> str:
         return f"<conditional table of {', '.join(self.parents) or 'nothing'}>"
+
+
+def table_from_checked(
+    parents: tuple[str, ...], rows: dict[tuple[Value, ...], int], laws: np.ndarray, values: tuple[Value, ...]
+) -> ConditionalTable:
+    """A table from parts that a reader has checked already."""
+    table = ConditionalTable.__new__(ConditionalTable)
+    table.parents, table.rows, table.probabilities, table.values = parents, rows, laws, values
+    return table
 
 
 @dataclass(frozen=True, eq=False)

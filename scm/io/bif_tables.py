@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from cfinv.errors import CfinvError, LimitError, unknown
-from scm.core.conditional_tables import ConditionalTable
+from scm.core.conditional_tables import ConditionalTable, table_from_checked
 from scm.core.lookup_tables import MOST_ROWS
 from scm.core.values import Value
 
@@ -81,7 +81,7 @@ def read_regular(blocks: Sequence[Block]) -> list[ConditionalTable] | None:
     tables, end = [], 0
     for block, rows in zip(blocks, numberings, strict=True):
         law = flat[end : (end := end + len(rows) * len(block.values))].reshape(len(rows), -1)
-        tables.append(ConditionalTable.from_checked(block.parents, rows, law, block.values))
+        tables.append(table_from_checked(block.parents, rows, law, block.values))
     return tables
 
 
@@ -127,7 +127,7 @@ def read_table(block: Block) -> ConditionalTable:
         raise CfinvError(f"the table of {name} has no row {_spelt(absent)}")
     probabilities = np.array([checked.get(setting) or checked[None] for setting in every_setting])
     rows = dict(zip(every_setting, itertools.count()))
-    return ConditionalTable.from_checked(parents, rows, probabilities, values)
+    return table_from_checked(parents, rows, probabilities, values)
 
 
 def _setting(label: str, block: Block) -> tuple[Value, ...]:

@@ -1,5 +1,6 @@
 """One counterfactual question to a model, and its answer as a result."""
 
+import textwrap
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -63,7 +64,7 @@ class QueryAnswer(Result):
     def plot(self) -> Figure:
         size = 0 if is_symbolic(self.value) else self.value
         axis: dict[str, Any] = {"xlim": (0, 1)} if self.kind == "probability" else {}
-        title = plain(f"{self._question():.80}")
+        title = plain(textwrap.fill(self._question(), 64, max_lines=2, placeholder=" ..."))
         return stacked_bars([show(self.value)], {"": [size]}, xlabel=self.kind.title(), title=title, **axis)
 
 
@@ -81,6 +82,9 @@ def ask(
 
     Returns:
         The value, and what kind of quantity it is.
+
+    References:
+        Pearl (2001), Direct and indirect effects. Pearl (2009), Causality, second edition, chapter 7.
     """
     model = file_or_example(model)
     effect = named_effect(model, expression)
