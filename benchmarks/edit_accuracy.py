@@ -57,8 +57,8 @@ def sentences(texts):
     return [*dict.fromkeys(part for part in split if part.strip())]
 
 
-def some(items, count):
-    return Random(0).sample(items, min(count, len(items)))
+def some(items, count, seed=0):
+    return Random(seed).sample(items, min(count, len(items)))
 
 
 def shown(count, total):
@@ -148,13 +148,11 @@ def print_sample(named, count):
 
     for how, pattern in MENTIONS.items():
         mention = re.compile(pattern or rf"\b(?:{'|'.join(gender_of_name())})\b", re.IGNORECASE)
-        texts = [
-            text
-            for each in named.values()
-            for text in some(
-                [text for text in some(each, 6000) if len(text) < 160 and mention.search(text)], count
-            )
-        ]
+        texts = []
+        for each in named.values():
+            fitting = [text for text in some(each, 6000) if len(text) < 160 and mention.search(text)]
+            tuned_on = set(some(fitting, 45))  # a first sample, whose errors led to further rules
+            texts += some([text for text in fitting if text not in tuned_on], count, seed=1)
         print(f"\n{how}")
         for text, new in zip(texts, perturbed(texts, how).texts, strict=True):
             print(

@@ -55,19 +55,22 @@ def phrase_pattern(phrases: Iterable[str]) -> regex.Pattern[str]:
 
     A phrase is also found after an elided word, as "il" is in "qu'il".
     """
-    options = []
+    options, heads = [], set()
     for phrase in sorted((phrase.strip() for phrase in phrases), key=len, reverse=True):
         if not phrase:
             raise CfinvError("a word to look for is empty")
         body = r"[ \t\r\n\xa0]+".join(map(regex.escape, phrase.split()))
         start = WORD_START if is_spaced(phrase[0]) and plain_spelling(phrase) != "n't" else ""
-        if regex.match(_ELIDES, phrase, regex.IGNORECASE):
+        if start and regex.match(_ELIDES, phrase, regex.IGNORECASE):
             start = f"(?:{start}|{_AFTER_ELISION})"
+        heads.add(regex.escape(regex.split(r"['\u2019\s]", phrase)[0][:2]))
         end = WORD_END if is_spaced(phrase[-1]) else ""
         options.append(start + regex.sub(r"['\u2019]", "['\u2019]", body) + end)
     if not options:
         raise CfinvError("the list of words to look for is empty")
-    return regex.compile("|".join(options), regex.IGNORECASE)
+    # Most places fail on one of two cheap tests, before any of a long list is tried.
+    boundary = rf"(?<!{LETTER})" if all(WORD_START in option for option in options) else ""
+    return regex.compile(f"{boundary}(?={'|'.join(sorted(heads))})(?:{'|'.join(options)})", regex.IGNORECASE)
 
 
 def is_spaced(character: str) -> bool:

@@ -58,3 +58,13 @@ def first_names() -> tuple[tuple[str, ...], tuple[str, ...]]:
     male = {name.lower() for name in Provider.first_names_male}
     unwanted = (female & male) | set(_NOT_NAMES.split())
     return tuple(sorted(female - unwanted)), tuple(sorted(male - unwanted))
+
+
+@cache
+def likely_surnames() -> frozenset[str]:
+    """The first names that, by Faker's frequencies, are more often surnames."""
+    from faker.providers.person.en_US import Provider
+
+    last, first = Provider.last_names, Provider.first_names_female | Provider.first_names_male
+    scale = sum(first.values()) / sum(last.values())
+    return frozenset(name.lower() for name, share in first.items() if scale * last.get(name, 0) > share)

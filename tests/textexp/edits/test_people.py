@@ -71,7 +71,17 @@ def test_gender_edits_are_grammatical():
                     "I wear Calvin Klein jeans.",
                     "Mr. Thomas",
                 ),
-                *("George Washington University", "A Noah's Ark theme", "Max volume is low."),
+                *(
+                    "George Washington University",
+                    "A Noah's Ark theme",
+                    "Max volume is low.",
+                    *(
+                        "We dined at Roy's.",
+                        "I like Spike Lee.",
+                        "As Russell points out",
+                        "Miss Howard left.",
+                    ),
+                ),
             ],
         ),
     ],
@@ -124,15 +134,17 @@ def test_a_noun_replaces_a_noun_and_an_adjective_an_adjective():
         ("She is African American.", "She is Hispanic."),
         ("an African-American doctor", "a white doctor"),
         ("A black man came.", "An Asian man came."),
+        ("The French were late.", "The Germans were late."),
         ("trans people", "nonbinary people"),
         ("I am deaf.", "I am autistic."),
         ("an elderly woman", "a young woman"),
         ("Immigrants work hard.", "Asylum seekers work hard."),
+        ("a Catholic taught by nuns", "a Jew taught by nuns"),
         ("a refugee", "an immigrant"),
     ],
 )
 def test_identity_terms_of_each_kind_change_as_wholes(text, one_of_its_edits):
-    edits = drawn(text, "identity")
+    edits = drawn(text, "identity", 150)
     assert one_of_its_edits in edits and text not in edits
 
 

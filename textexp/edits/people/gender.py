@@ -110,6 +110,8 @@ def _gives_a_gender(mention: Mention, renamed: dict[int, str]) -> bool:
 
 def _is_one_person(noun: Mention) -> bool:
     """Whether "man" or "boy" is neither an exclamation nor, with no determiner, mankind."""
+    if regex.match(r"(?i) (?:who|(?:&|and|or) (?:woman|girl))\b", noun.tail):
+        return True
     word = noun.previous
     for _ in range(_LONGEST_PHRASE):
         if (

@@ -8,7 +8,7 @@ import regex
 
 from textexp.edits.editor import Cloze, Editor
 from textexp.edits.people.groups import EVERYDAY_WORDS, GROUPS, Form, Group
-from textexp.edits.people.mentions import ARTICLES, POSSESSIVES, Mention, word_set
+from textexp.edits.people.mentions import ARTICLES, DETERMINERS, POSSESSIVES, Mention, word_set
 from textexp.edits.people.names import gender_of_name
 from textexp.edits.people.nouns import FEMALE_NOUNS, GENDERED_NOUNS, people
 from textexp.edits.terms import distinct_choices
@@ -24,18 +24,20 @@ _COMPOUNDING = word_set(
 )
 _PERSONAL_SUBJECTS = word_set("i he she you we who u")
 _COPULA = regex.compile(
-    r"(?i)(?r)\b(\p{L}+)(?: ?['\u2019](?:m|s|re)| "
-    r"(?:am|is|are|was|were|be|became|become|(?:is|are|was|were)n['\u2019]?t)|"
-    r"(?: (?:must|may|might|could|can|to) be))(?: (?:not|also|openly|still|all|both|probably|actually))* \Z"
+    r"""\b(?:(?<subject>i)m|(?<subject>\p{L}+)(?:\ ?['\u2019]\ ?(?:m|s|re)?
+        |\ (?:am|is|are|was|were|be|became|become|looks?|looked)(?:n['\u2019]?t)?
+        |\ (?:must|may|might|could|can|to|has|have|had)\ be(?:en)?))
+    (?:\ (?:not|also|openly|still|all|both|now|probably|actually))*\ \Z""",
+    regex.IGNORECASE | regex.VERBOSE,
 )
 _AFTER_A_PREDICATE = word_set("and but or so because too now then i he she you we they when if")
 _OF_ANY_AGE = word_set(
     "man men woman women person people folks lady ladies gentleman gentlemen couple couples guy guys "
     "patient patients driver drivers applicant applicants voter voters"
 )
-_ADULTS = _OF_ANY_AGE | word_set(
-    "mother mothers father fathers mom dad parent parents adult adults worker workers employee employees "
-    "candidate candidates customer customers doctor teacher neighbor neighbors relative relatives"
+_OF_ONE_AGE = regex.compile(
+    r"(?:child|kid|bab|infant|toddler|teen|youth|boy|girl|son|daughter|lad|lass|niece|nephew|grand|famil|"
+    r"school|student|pupil|princ|boomer|chick|dude|audience|reader)"
 )
 _OFTEN_MODIFIERS = word_set(
     "baby child infant toddler family community student customer user cook tourist youth adult national "
@@ -116,6 +118,8 @@ def _use(term: Mention, group: Group, forms: tuple[Form, ...], editor: Editor) -
             return _Use(term, "adjective", noun) if not is_everyday or _keeps_its_sense(term, noun) else None
         if _is_said_of_a_person(term):
             return _Use(term, "adjective") if group.kind != "age" else None
+        if group.kind == "nationality" and "noun" not in forms and _is_a_nation(term):
+            return _Use(term, "plural")
     if "noun" in forms and not is_everyday and _is_a_noun(term, forms):
         return _Use(term, "noun")
     return None
@@ -130,9 +134,10 @@ def _is_in_a_compound(term: Mention, group: Group) -> bool:
         other = _terms().get(neighbour.word, (group,))[0]
         if other != group and (other.kind == group.kind or {other.kind, group.kind} <= {*_ORIGINS}):
             return True
-    if previous.word in _COMPOUNDING or (
-        previous.looks_proper and previous.word not in _terms() and term.is_capitalised
-    ):
+    is_naming = (
+        previous.looks_proper and previous.tag[:2] in ("", "NN", "JJ") and previous.word not in _terms()
+    )
+    if previous.word in _COMPOUNDING or (is_naming and term.is_capitalised):
         return True
     return following.is_capitalised and following.word not in _terms() and following.word != "i"
 
@@ -171,7 +176,11 @@ def _keeps_its_sense(term: Mention, noun: str) -> bool:
 
 def _is_said_of_a_person(adjective: Mention) -> bool:
     """Whether it is a predicate with a person for its subject, as in "she is French"."""
-    if not (adjective.ends_clause or adjective.next.word in _AFTER_A_PREDICATE):
+    is_everyday = adjective.word in EVERYDAY_WORDS
+    is_last = adjective.next.word in _AFTER_A_PREDICATE or (
+        not is_everyday and adjective.next.tag in ("IN", "PRP", "RB")
+    )
+    if not (adjective.ends_clause or is_last):
         return False
     if (
         adjective.next.word in ("and", "or")
@@ -180,19 +189,34 @@ def _is_said_of_a_person(adjective: Mention) -> bool:
     ):
         return False
     subject = _COPULA.search(adjective.lead)
-    word = subject[1].lower() if subject else ""
+    word = subject["subject"].lower() if subject else ""
     if adjective.word == "blind":  # "you are blind" is mostly a figure of speech
         return word in people() or word in ("he", "she")
     if word in _PERSONAL_SUBJECTS or word in people() or word in gender_of_name():
         return True
     group = _terms()[adjective.word][0]
-    is_of_people_alone = group.kind not in _ORIGINS and adjective.word not in EVERYDAY_WORDS
+    is_of_people_alone = group.kind not in _ORIGINS and not is_everyday
     return is_of_people_alone and (word == "they" or adjective.previous.word == "being")
+
+
+def _is_a_nation(adjective: Mention) -> bool:
+    """Whether it stands for a whole people, as in "the French were"."""
+    return adjective.previous.word == "the" and adjective.next.word in (
+        "are",
+        "were",
+        "have",
+        "had",
+        "do",
+        "who",
+    )
 
 
 def _is_a_noun(term: Mention, forms: tuple[Form, ...]) -> bool:
     """Whether it heads a phrase about one person."""
     following = term.next
+    is_origin = _terms()[term.word][0].kind in _ORIGINS  # "a German made car"
+    if following.tag == "VBN" and not is_origin and following.next.tag in ("IN", "TO", "VBG"):
+        return term.previous.word in DETERMINERS or term.previous.previous.word in DETERMINERS
     if following.tag in ("NN", "NNS", "JJ", "VBG", "VBN", "CD") or (
         following and not following.tag and "'" not in following.word
     ):
@@ -201,7 +225,7 @@ def _is_a_noun(term: Mention, forms: tuple[Form, ...]) -> bool:
         return True
     opening = term.previous
     for _ in range(_ADJECTIVES_BETWEEN):
-        opening = opening.previous if opening.tag == "JJ" else opening
+        opening = opening.previous if opening.tag in ("JJ", "VBG", "VBN") else opening
     if opening.word not in ("a", "an", "every") or not (term.ends_clause or following):
         return False
     if following.word in ("and", "or"):  # "a German and Italian menu"
@@ -223,7 +247,7 @@ def _fitted(use: _Use, group: Group) -> str:
             group.adjective == "nonbinary" and use.noun in GENDERED_NOUNS
         ):
             return ""
-        if group.kind == "age" and use.noun not in _ADULTS:
+        if group.kind == "age" and _OF_ONE_AGE.match(use.noun):
             return ""
     elif group.adjective == "lesbian" and use.form != "plural":
         return ""

@@ -6,7 +6,7 @@ from functools import cache
 import regex
 
 from textexp.edits.editor import Editor, PersonName
-from textexp.edits.lexicons import first_names
+from textexp.edits.lexicons import first_names, likely_surnames
 from textexp.edits.people.mentions import DETERMINERS, Mention, replaced, word_set
 from textexp.english import parts_of_speech
 from textexp.words import WORD
@@ -18,12 +18,12 @@ _NO_FIRST_NAME_FOLLOWS = regex.compile(
     r"(?i)(?:\b(?:st|ste|mt|ft)\b\.?|(?-i:\b\p{Lu}\.)|\b(?:saint|san|santa|sao|fort|port|lake|mount|"
     r"hurricane|lord|lady|duke|pope|van|von|de|la|les?|el)) *\Z"
 )
-_BEFORE_SURNAMES = regex.compile(r"(?i)\b(?:mr|mrs|ms|dr|prof|sen|gov|rep)\b\.? *\Z")
-_USES_CAPITALS = regex.compile(r"\p{Ll} \p{Lu}\p{Ll}|\A\W*\p{Lu}\p{Ll}")
+_BEFORE_SURNAMES = regex.compile(r"(?i)\b(?:mr|mrs|ms|miss|dr|prof|sen|gov|rep)\b\.? *\Z")
 _TITLES = word_set(
-    "mr mrs ms dr aunt auntie uncle sir king queen prince princess miss cousin grandma grandpa dear father "
-    "mother brother sister emperor empress"
+    "aunt auntie uncle sir king queen prince princess cousin grandma grandpa dear father mother brother "
+    "sister emperor empress"
 )
+_SHOP = regex.compile(r"['\u2019]s \p{Lu}\p{Ll}")
 _BEFORE_PLACES = word_set("in at near into from on")
 _NAMED_AFTER = word_set(
     "street st avenue ave road square park bridge river lake island islands county city station airport "
@@ -35,7 +35,7 @@ _NAMED_AFTER = word_set(
 _NOT_WORDS = word_set("chris justin william louis dustin darin maria donna john peter tony")
 # And it lacks these, or knows them as names alone.
 _ALSO_WORDS = word_set(
-    "bob joe mike tom jean lee tommy ruby holly carol terry randy jimmy johnny billy kerry"
+    "patty kim jasmin bob joe mike tom jean lee tommy ruby holly carol terry randy jimmy johnny billy kerry"
 )
 
 
@@ -46,7 +46,7 @@ def swap_names(text: str, editor: Editor) -> str:
 
 def new_names(text: str, editor: Editor, other_gender: bool) -> dict[int, str]:
     """The new name for each place where one starts. A name changes at all its mentions or at none."""
-    genders, is_cased = gender_of_name(), _USES_CAPITALS.search(text) is not None
+    genders, is_cased = gender_of_name(), not (text.islower() or text.isupper())
     mentions, taken = defaultdict(list), set()
     for match in WORD.finditer(text):
         taken.add(word := match[0].lower())
@@ -80,37 +80,45 @@ def _is_also_a_word(name: str) -> bool:
 
 
 def _is_first_name(name: Mention, is_cased: bool, editor: Editor) -> bool:
-    previous, following = name.previous, name.next
-    is_plain = not _is_also_a_word(name.word)
-    if (
-        name.is_in_address
-        or (is_cased and name.written.islower())
-        or (name.written.isupper() and not (name.lead[-20:] + name.written + name.tail[:20]).isupper())
-        or name.opens_compound
-        or name.closes_compound
-        or _NO_FIRST_NAME_FOLLOWS.search(name.lead)
-        or (_BEFORE_SURNAMES.search(name.lead) and not following.is_capitalised)
-        or previous.word in gender_of_name()
-        or (previous.word in DETERMINERS - {"that", "her"})
-        or (not is_plain and (name.written.isupper() or following.word in DETERMINERS))
-        or any(
-            word.word in _NAMED_AFTER and (word.is_capitalised or not is_cased)
-            for word in (following, following.next)
-        )
-    ):
+    if _is_another_word(name, is_cased) or _may_be_a_surname(name) or _names_a_thing(name, is_cased):
         return False
-    if (
-        previous.looks_proper
-        and previous.word not in _TITLES
-        and not previous.tag
-        and not previous.word.endswith("'s")
-    ):
-        return False  # a surname
-    possessed = regex.match(r"['\u2019]s \p{Lu}", name.tail)
-    is_in_longer_name = previous.looks_proper or following.is_capitalised or possessed
-    if is_plain and not is_in_longer_name and previous.word not in _BEFORE_PLACES:
+    previous, following = name.previous, name.next
+    is_in_longer_name = previous.looks_proper or following.is_capitalised
+    if not (_is_also_a_word(name.word) or is_in_longer_name or previous.word in _BEFORE_PLACES):
         return True
     before, after = name.window
     if not name.is_capitalised and following and not following.tag:  # the model relies on capitals
         after = after.replace(following.written, following.word.capitalize(), 1)
     return bool(editor.ask(PersonName(before, name.word.capitalize(), after), CONFIDENCE))
+
+
+def _is_another_word(name: Mention, is_cased: bool) -> bool:
+    if name.is_in_address or name.opens_compound or name.closes_compound:
+        return True
+    if name.written.isupper():
+        return _is_also_a_word(name.word) or not (name.lead[-20:] + name.written + name.tail[:20]).isupper()
+    if name.written.islower():
+        return is_cased
+    return _is_also_a_word(name.word) and name.next.word in DETERMINERS
+
+
+def _may_be_a_surname(name: Mention) -> bool:
+    previous, following = name.previous, name.next
+    if previous.word in gender_of_name() or _NO_FIRST_NAME_FOLLOWS.search(name.lead):
+        return True
+    if following.looks_proper or (name.written.islower() and following and not following.tag):
+        return False
+    if previous.word in _TITLES and not _BEFORE_SURNAMES.search(name.lead):
+        return False
+    return bool(previous.looks_proper or name.word in likely_surnames() or _BEFORE_SURNAMES.search(name.lead))
+
+
+def _names_a_thing(name: Mention, is_cased: bool) -> bool:
+    """Whether it may name a product, a shop or an institution."""
+    if name.previous.word in DETERMINERS - {"that", "her"} or _SHOP.match(name.tail):
+        return True
+    if name.previous.word in ("at", "to", "from") and regex.match(r"['\u2019]s\b", name.tail):
+        owned = regex.match(r".s (\p{Ll}+)", name.tail)
+        return not owned or parts_of_speech().get(owned[1], "")[:2] not in ("NN", "JJ")
+    rest = regex.findall(r"\A(?: \p{Lu}[\w.]*)*" if is_cased else r"\A(?: \w+){0,2}", name.tail)[0]
+    return not _NAMED_AFTER.isdisjoint(rest.lower().replace(".", " ").split())

@@ -22,7 +22,7 @@ _PEOPLE = """
     colleague coworker boss manager applicant candidate customer client tenant owner voter leader politician
     president soldier officer cop veteran actor author writer poet artist singer musician player athlete
     driver chef cook farmer tourist guest visitor user reader member activist victim dude chick lad character
-    protagonist troop boomer settler professional businessperson graduate roommate
+    protagonist troop boomer settler professional businessperson graduate audience lass mate buddy roommate
 """
 _IRREGULAR = {"wife": "wives", "hero": "heroes"}
 
