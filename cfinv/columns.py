@@ -60,14 +60,15 @@ def texts(frame: pd.DataFrame, name: object, missing: str | None = None) -> list
     """The column as text, without surrounding spaces. An empty cell is ``missing``, or else an error."""
     cells = column(frame, name)
     if isinstance(cells.dtype, pd.StringDtype) and cells.dtype.storage == "pyarrow":
-        strings, untidy = [], []
+        strings: list[Any] = []
+        untidy: list[int] = []
         for part in pa.table([cells], [""]).to_batches(
             2**15
         ):  # small parts leave no copy of the column behind
             untidy += (_untidy_rows(part[0]) + len(strings)).tolist()
             strings += part[0].fill_null("").to_numpy(zero_copy_only=False).tolist()
     else:
-        strings, untidy = cells.astype(object).where(cells.notna(), "").tolist(), range(len(cells))
+        strings, untidy = cells.astype(object).where(cells.notna(), "").tolist(), list(range(len(cells)))
         if set(map(type, strings)) & {list, dict, np.ndarray}:
             raise cell_error(frame, name, ~cells.map(pd.api.types.is_scalar), "a text is needed")
         _refuse_lone_surrogates(frame, name)

@@ -16,7 +16,7 @@ class LimitError(CfinvError):
     """Valid input beyond a stated limit, refused before the work starts."""
 
 
-class MissingExtraError(CfinvError, ImportError):  # type: ignore[misc]
+class MissingExtraError(CfinvError, ImportError):
     """An optional dependency is not installed."""
 
 

@@ -26,8 +26,12 @@ from .corpora.nli import read_nli as read_nli
 from .corpora.reviews import read_reviews as read_reviews
 from .edits.features import Feature as Feature
 from .edits.features import Overlap as Overlap
+from .edits.perturbations import Perturbed as Perturbed
 from .edits.perturbations import mark as mark
 from .edits.perturbations import perturb as perturb
+from .edits.perturbations import perturbed as perturbed
+from .edits.terms import Terms as Terms
+from .edits.terms import read_terms as read_terms
 from .experiments.registry import experiment as experiment
 from .experiments.registry import experiment_names as experiment_names
 from .necessity.analysis import features as features

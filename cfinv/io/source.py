@@ -102,8 +102,8 @@ class Source:
     def blocks(self) -> Iterator[builtins.bytes]:
         """Whole lines, many at a time, in an encoding that extends ASCII."""
         is_wide = self.encoding.startswith(("utf_16", "utf_32"))
-        stream: IO[Any]
-        with self.text() if is_wide else self.bytes() as stream:
+        stream: Any = self.text() if is_wide else self.bytes()
+        with stream:
             while block := stream.read(_BLOCK_BYTES) + stream.readline():
                 yield (block.encode() if is_wide else block).removeprefix(codecs.BOM_UTF8)
 
