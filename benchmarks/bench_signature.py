@@ -14,7 +14,7 @@ from fairlearn import metrics as fair
 from scipy.special import expit, softmax
 
 from benchmarks.bench_penalties import keep_freed_memory, median_distance, predictions
-from benchmarks.timing import best_seconds, duration, print_table
+from benchmarks.timing import duration, print_table
 from estimators import audit
 from estimators.independence.testing import signature_test
 
@@ -24,15 +24,15 @@ import time, numpy as np, scipy.special, estimators
 rng = np.random.default_rng(0)
 z, x = np.arange(10**6) % 2, scipy.special.log_softmax(rng.normal(size=(10**6, {classes})), axis=1)
 {setup}
-start = time.perf_counter()
+start = time.process_time()
 {call}
-print(time.perf_counter() - start)
+print(time.process_time() - start)
 """
 
 
 def once(call):
-    start = time.perf_counter()
-    return call(), time.perf_counter() - start
+    start = time.process_time()
+    return call(), time.process_time() - start
 
 
 def hyppo_seconds(x, z, bandwidth):
@@ -42,8 +42,8 @@ def hyppo_seconds(x, z, bandwidth):
     a, b = (x[:PEER_ROWS][z[:PEER_ROWS] == level] for level in (0, 1))
     test = MMD(gamma=0.5 / bandwidth**2).test
     with warnings.catch_warnings(action="ignore"):
-        few, more = best_seconds(
-            *(lambda reps=reps: test(a, b, reps, auto=False) for reps in (2, 22)), budget=0, at_least=2
+        few, more = cpu_seconds(
+            *(lambda reps=reps: test(a, b, reps, auto=False) for reps in (2, 22)), rounds=2
         )
     return (more - few) / 20 * PERMUTATIONS * (ROWS / PEER_ROWS) ** 2
 
@@ -58,24 +58,23 @@ def permutation_tests():
         def test(path="auto", bandwidth=bandwidth):
             return signature_test(x, z, bandwidth=bandwidth, path=path)
 
-        (ours,), (dense, slow) = best_seconds(test, budget=0.3), once(lambda: test("dense"))
+        (ours,), (dense, slow) = cpu_seconds(test, rounds=5), once(lambda: test("dense"))
         assert test().pvalue == dense.pvalue
         speeds = duration(ours), duration(slow), f"{slow / ours:.0f}x", duration(peer), f"{peer / ours:,.0f}x"
         yield name, *speeds, f"{abs(test().mmd2 - dense.mmd2):.0e}"
-    (ours,) = best_seconds(lambda: signature_test(x, z), budget=0.3)
+    (ours,) = cpu_seconds(lambda: signature_test(x, z), rounds=5)
     yield "default (four)", duration(ours), *["not run"] * 5
 
 
 def in_a_process(*arguments):
-    """The output, seconds and peak memory of a Python process."""
-    start = time.perf_counter()
+    """The output, CPU seconds and peak memory of a Python process."""
     with subprocess.Popen(
         [sys.executable, *arguments], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
     ) as child:
         output = child.stdout.read()
         _, status, usage = os.wait4(child.pid, 0)
     assert status == 0
-    return output, time.perf_counter() - start, f"{usage.ru_maxrss / 2**20:.2f} GB"
+    return output, usage.ru_utime + usage.ru_stime, f"{usage.ru_maxrss / 2**20:.2f} GB"
 
 
 def million_rows():
