@@ -25,7 +25,7 @@ from cfinv import LimitError
 FOLDER = Path(__file__).parents[2] / "shared" / "data" / "networks"
 COUPLINGS = ("monotone", "independent")
 ENGINES = (pyagrum.LazyPropagation, pyagrum.VariableElimination)
-PEER_BYTES, PEER_SECONDS = 6 * 2**30, 20
+PEER_BYTES, PEER_SECONDS = 6 * 2**30, 8
 
 
 def our_pn(file, coupling, cause, effect, causes, effects):
@@ -134,13 +134,16 @@ def finishes(call):
 
 
 def cpu_seconds(*calls, budget=0.3):
-    """The least CPU time of each call. They take turns, so that a busy moment hurts all alike."""
+    """The least CPU time of each call. They take turns, each of a few runs, so that all find warm caches."""
     best, start = [float("inf")] * len(calls), time.process_time()
     while best[0] == float("inf") or time.process_time() < start + budget:
         for index, call in enumerate(calls):
-            before = time.process_time()
-            call()
-            best[index] = min(best[index], time.process_time() - before)
+            for _ in range(5):
+                before = time.process_time()
+                call()
+                best[index] = min(best[index], time.process_time() - before)
+                if best[index] > budget:
+                    break
     return best
 
 
