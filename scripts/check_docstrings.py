@@ -22,6 +22,7 @@ WITHOUT_SOURCE = {
     "example_names",
     "load",
     "loads",
+    "memory_limit",
     "at",
 }
 WITHOUT_SOURCE |= {
