@@ -45,6 +45,9 @@ Header = Annotated[
 Force = Annotated[
     bool, flag("Replace an output even if cfinv did not write it, or it was edited.", None, None, "--force")
 ]
+Draws = Annotated[
+    int | None, flag("Estimate from this many draws, even on a finite model. Default: 100,000 on any other.")
+]
 Seed = Annotated[int, typer.Option("--seed", min=0, help="The same seed gives the same result.")]
 StructureOption = Annotated[
     Structure,

@@ -1,16 +1,18 @@
 """The one model object: tables for exact queries, a sampler, a Pyro program, a graph and a file."""
 
+import functools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from cfinv.errors import CfinvError, located
 from cfinv.report.plotting import Figure
 from scm.core.effects import named_effect
+from scm.core.expressions import Term
 from scm.core.networks import CoupledModel
 from scm.core.values import Value, Variable
-from scm.exact.queries import Event, Query, distribution, expectation
+from scm.exact.queries import Event, Query, as_term, as_variable, distribution, event_terms, expectation
 from scm.io.bif import is_bif, parse_bif
 from scm.io.model_files import file_format, is_json, parse_sections, read_model_file, save
 
@@ -29,7 +31,7 @@ class SCM(CoupledModel):
 
     Args:
         noise: For each name, a list of probabilities (entry k is that of the value k), a mapping from
-            values to probabilities, or a Pyro distribution.
+            values to probabilities, a named distribution such as "normal(0, 1)", or a Pyro distribution.
         equations: For each name, an expression, a ``Table``, a ``ConditionalTable``, or a function whose
             parameters name its parents. A function gets plain values if all its parents are finite, and
             tensors otherwise.
@@ -55,24 +57,47 @@ class SCM(CoupledModel):
         """
         return Query(self, event, given, selected)
 
-    def probability(self, event: Event, given: Event | None = None, *, selected: bool = True) -> Any:
-        """The exact probability of a counterfactual event, which may span any number of worlds.
+    def probability(
+        self,
+        event: Event,
+        given: Event | None = None,
+        *,
+        selected: bool = True,
+        draws: int | None = None,
+        seed: int = 0,
+    ) -> Any:
+        """The probability of a counterfactual event, which may span any number of worlds.
 
         Args:
             event: An expression that is true or false, such as ``"Y(X=1) == 1 and Y(X=0) == 0"``, or a
                 mapping from variables (names, or ``scm.at``) to values.
             given: The evidence, in the same forms.
             selected: Whether to speak of the units that selection keeps, or of all units.
+            draws: Estimate from this many draws, even where the model is finite. Continuous variables get
+                100,000 by default.
+            seed: The seed of the draws.
 
         Returns:
-            P(event | given): a Fraction, a float or a sympy expression, as the model's probabilities are.
+            P(event | given): exactly, as a Fraction, a float or a sympy expression, as the model's
+            probabilities are; or, from draws, a ``MonteCarloEstimate``.
         """
-        return self.query(event, given, selected=selected)()
+        terms = event_terms(self, event)
+        if draws is None and self.has_exact_answer(terms, given, selected):
+            return self.query(event, given, selected=selected)()
+        from scm.montecarlo.queries import probability, read_evidence
+
+        return probability(self, terms, read_evidence(self, given), selected, draws, seed)
 
     def expectation(
-        self, expression: str | Variable, given: Event | None = None, *, selected: bool = True
+        self,
+        expression: str | Variable,
+        given: Event | None = None,
+        *,
+        selected: bool = True,
+        draws: int | None = None,
+        seed: int = 0,
     ) -> Any:
-        """The exact mean of an expression over any number of worlds, such as an average treatment effect.
+        """The mean of an expression over any number of worlds, such as an average treatment effect.
 
         Args:
             expression: An expression whose values are numbers, such as ``"Y(X=1) - Y(X=0)"`` or
@@ -81,13 +106,29 @@ class SCM(CoupledModel):
                 ``control=`` unless these are 1 and 0, or yes and no.
             given: The evidence, as in ``probability``.
             selected: Whether to speak of the units that selection keeps, or of all units.
+            draws: Estimate from this many draws, even where the model is finite. Continuous variables get
+                100,000 by default.
+            seed: The seed of the draws.
 
         Returns:
-            E[expression | given]: a Fraction, a float or a sympy expression, as the probabilities are.
+            E[expression | given], exact or estimated as in ``probability``.
         """
-        if isinstance(expression, str) and (effect := named_effect(self, expression)):
-            return expectation(self, effect.term, effect.evidence(given), selected)
-        return expectation(self, expression, given, selected)
+        effect = named_effect(self, expression) if isinstance(expression, str) else None
+        term, given = (effect.term, effect.evidence(given)) if effect else (as_term(self, expression), given)
+        if draws is None and self.has_exact_answer([term], given, selected):
+            return expectation(self, term, given, selected)
+        from scm.montecarlo import queries
+
+        return queries.expectation(self, term, queries.read_evidence(self, given), selected, draws, seed)
+
+    def has_exact_answer(self, terms: Sequence[Term], given: Event | None, selected: bool) -> bool:
+        # It has one if it involves only finite variables and exact arithmetic.
+        evidence = (
+            [as_variable(self, key) for key in given]
+            if isinstance(given, Mapping)
+            else event_terms(self, given)
+        )
+        return (self.network or self).is_exact([*terms, *evidence], selected)
 
     def distribution(
         self, variables: Sequence[str | Variable], given: Event | None = None, *, selected: bool = True
@@ -129,9 +170,9 @@ class SCM(CoupledModel):
         from scm.montecarlo.sampling import sample
 
         names = list((self.network or self).order) if variables is None else variables
-        return sample(self if worlds else self._for_one_world(), n, worlds, names, seed, selected)
+        return sample(self if worlds else self.for_one_world(), n, worlds, names, seed, selected)
 
-    def _for_one_world(self) -> Self:
+    def for_one_world(self) -> Self:
         """Every coupling gives the same law in a single world."""
         return self.with_coupling("monotone") if self.network and not self.coupling else self
 
@@ -139,7 +180,7 @@ class SCM(CoupledModel):
         """Run as a Pyro program, with one site for each variable. ``selected`` adds selection as a factor."""
         from scm.montecarlo.pyro_program import run
 
-        return run(self._for_one_world(), selected)
+        return run(self.for_one_world(), selected)
 
     @property
     def graph(self) -> "nx.DiGraph":
@@ -221,3 +262,33 @@ def loads(text: str, *, as_json: bool = False, coupling: str | None = None) -> S
     if coupling is not None:
         sections["coupling"] = coupling
     return SCM(**sections)
+
+
+def from_pyro(
+    program: Callable[..., Any], /, *args: Any, roles: Any = None, coupling: str | None = None, **kwargs: Any
+) -> SCM:
+    """Reparameterise an ordinary Pyro program, so that it has counterfactuals.
+
+    A site with no parents is noise. Any other gets noise of its own, named ``U_site``, and keeps its quantile
+    in every world; for a normal site that is ``loc + scale * U``. A site that allows neither is refused by
+    name.
+
+    Args:
+        program: A function that draws one unit, with the same sites in every run and none observed.
+        *args: Its arguments.
+        roles: As in ``SCM``.
+        coupling: "monotone" treats a discrete site with parents in the same way. The program does not imply
+            that, so by default such a site is refused.
+        **kwargs: The program's keyword arguments.
+
+    Returns:
+        A model with the program's law, under any intervention.
+
+    References:
+        Bingham and others (2019), Pyro: deep universal probabilistic programming.
+    """
+    from scm.montecarlo.conversion import convert
+
+    if not callable(program):
+        raise CfinvError(f"expected a Pyro program, which is a function, not {program!r:.60}")
+    return SCM(*convert(functools.partial(program, *args, **kwargs), coupling), roles)

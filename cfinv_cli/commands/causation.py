@@ -24,8 +24,10 @@ def causation(
         bool, typer.Option("--selected", help="Speak of the units that selection keeps.")
     ] = False,
     coupling: options.Coupling = None,
+    draws: options.Draws = None,
+    seed: options.Seed = 0,
 ) -> Result:
-    """Exact probabilities of necessity (PN), sufficiency (PS) and both (PNS), from a causal model."""
+    """The probabilities of necessity (PN), sufficiency (PS) and both (PNS), from a causal model."""
     given_here = dict(locals())
     import scm
     from scm.core.values import value_from_text

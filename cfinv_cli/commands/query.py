@@ -23,9 +23,13 @@ def query(
         bool, flag("Speak of all units, not of those that selection keeps.", None, None, "--before-selection")
     ] = False,
     coupling: options.Coupling = None,
+    draws: options.Draws = None,
+    seed: options.Seed = 0,
 ) -> Result:
     """The probability of any counterfactual event, or the mean of any quantity, from a causal model."""
     import scm
 
     source = options.coupled(model, coupling)
-    return scm.ask(source, expression, options.all_of(given), selected=not before_selection)
+    return scm.ask(
+        source, expression, options.all_of(given), selected=not before_selection, draws=draws, seed=seed
+    )

@@ -108,7 +108,7 @@ def _values(model: CoupledModel, name: str) -> tuple[Value, ...]:
     """A variable's values, or none if it is not finite."""
     written = model.network or model
     written.check_names([name])
-    return written.domains.get(name, ())
+    return written.domains.get(name, (0, 1) if written.is_indicator(name) else ())
 
 
 def _contrast(model: CoupledModel, treatment: str, options: Mapping[str, ast.expr]) -> tuple[Value, Value]:

@@ -9,8 +9,8 @@ import numpy as np
 
 from cfinv.errors import CfinvError
 from scm.core.carets import power_or_xor, suspect_numbers
-from scm.core.expressions import parse, spell, variables
-from scm.core.interpreter import evaluator, tensor_operators
+from scm.core.columns import keyed, on_columns
+from scm.core.expressions import is_rational, parse, spell, variables
 from scm.core.lookup_tables import Domains, Mechanism, from_outputs, tabulate, tabulate_term
 from scm.core.values import Value, Variable, as_value, assignment, is_counted
 
@@ -21,6 +21,8 @@ class Equation(ABC):
     """A deterministic function of the variables named in ``parents``."""
 
     parents: tuple[str, ...]
+    #: Whether finite parents give it a table of exact values.
+    is_rational = True
 
     @abstractmethod
     def mechanism(self, domains: Domains) -> Mechanism:
@@ -36,16 +38,16 @@ class Expression(Equation):
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self._term = parse(text, any_caret=True)
+        self.term = parse(text, any_caret=True)
         # Saved counterexamples spell xor as "U ^ 2": fully bracketed, from codes 0, 1, ... to such codes.
         self._doubtful = suspect_numbers(text)
-        if self._doubtful and (self._doubtful != {"2"} or text != spell(self._term)):
+        if self._doubtful and (self._doubtful != {"2"} or text != spell(self.term)):
             raise power_or_xor(text)
-        self._inputs = variables(self._term)
-        self.parents = tuple(variable.name for variable in self._inputs)
+        self.parents = tuple(variable.name for variable in variables(self.term))
+        self.is_rational = is_rational(self.term)
 
     def mechanism(self, domains: Domains) -> Mechanism:
-        mechanism = tabulate_term(self._term, domains)
+        mechanism = tabulate_term(self.term, domains)
         if self._doubtful and not all(map(is_counted, [mechanism.values, *map(domains, self.parents)])):
             raise power_or_xor(self.text)
         return mechanism
@@ -53,8 +55,7 @@ class Expression(Equation):
     def on_tensors(self, parents: Mapping[str, Any]) -> Any:
         if self._doubtful:
             raise power_or_xor(self.text)
-        evaluate = evaluator(self._term, self._inputs, tensor_operators())
-        return evaluate([parents[name] for name in self.parents])
+        return on_columns(self.term, keyed(parents))
 
     def __repr__(self) -> str:
         return repr(self.text)

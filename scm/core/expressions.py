@@ -5,7 +5,7 @@ import functools
 import itertools
 import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
@@ -40,8 +40,11 @@ _SYMBOLS: dict[type, str] = {
     ast.And: "and",
     ast.Or: "or",
 }
+#: Functions whose values no fraction holds, so that what uses them is sampled.
+IRRATIONAL = ("exp", "log", "sigmoid")
 _ALLOWED = (
-    "numbers, 'names', variables, + - * / // % ** ^ & |, comparisons, and, or, not, if-else, min, max, abs"
+    "numbers, 'names', variables, + - * / // % ** ^ & |, comparisons, and, or, not, if-else, min, max, abs, "
+    "exp, log, sigmoid"
 )
 
 
@@ -114,6 +117,25 @@ def walk(term: Term) -> Iterator[Term]:
         yield (part := waiting.pop())
         if isinstance(part, Operation):
             waiting.extend(reversed(part.operands))
+
+
+def mentioned(terms: Iterable[Term]) -> Iterator[str]:
+    """The names that ``terms`` read or set, in any world."""
+    for variable in (variable for term in terms for variable in variables(term)):
+        yield variable.name
+        yield from (name for name, _ in variable.world)
+        yield from mentioned(to for _, to in variable.world if isinstance(to, Variable | Operation))
+
+
+def is_rational(term: Term) -> bool:
+    """Whether exact arithmetic can evaluate ``term``, with the settings of its worlds."""
+    for part in walk(term):
+        if isinstance(part, Operation) and part.symbol in IRRATIONAL:
+            return False
+        settings = [to for _, to in part.world] if isinstance(part, Variable) else []
+        if not all(is_rational(to) for to in settings if isinstance(to, Variable | Operation)):
+            return False
+    return True
 
 
 def conjuncts(term: Term) -> list[Term]:
@@ -196,8 +218,8 @@ class _Reader(NamedTuple):
                 return joined(name, terms(*operands))
             case ast.Call(ast.Name("xor"), [_, _, *_] as operands, []):
                 return joined("^", terms(*operands))
-            case ast.Call(ast.Name("abs"), [operand], []):
-                return Operation("abs", tuple(terms(operand)))
+            case ast.Call(ast.Name(name), [operand], []) if name in ("abs", *IRRATIONAL):
+                return Operation(name, tuple(terms(operand)))
             case ast.Call(ast.Name(name), [], [_, *_] as settings) if self.worlds:
                 world = {variable_name(str(each.arg)): self._setting(each.value, depth) for each in settings}
                 if len(world) < len(settings):

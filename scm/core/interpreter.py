@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import Any, TypeAlias
 
 from cfinv.errors import CfinvError, LimitError
-from scm.core.expressions import Constant, Term
+from scm.core.expressions import IRRATIONAL, Constant, Term
 from scm.core.values import MOST_BITS, Variable, bounded
 
 Evaluator: TypeAlias = Callable[[Sequence[Any]], Any]
@@ -92,7 +92,12 @@ def _guarded(symbol: str, apply: Callable[..., Any]) -> Callable[..., Any]:
     return apply if symbol in ("==", "!=") else guarded
 
 
+def _irrational(_: Any) -> Any:
+    raise CfinvError("exp, log and sigmoid have no exact value, and this needs one")
+
+
 _EXACT: dict[str, Callable[..., Any]] = {**OPERATORS, "/": Fraction, "**": _power}
+_EXACT |= dict.fromkeys(IRRATIONAL, _irrational)
 EXACT_OPERATORS = {symbol: _guarded(symbol, apply) for symbol, apply in _EXACT.items()}
 
 
@@ -112,6 +117,7 @@ def tensor_operators() -> dict[str, Callable[..., Any]]:
     elementwise: dict[str, Callable[..., Any]] = {
         "not": torch.logical_not,
         "**": lambda base, exponent: (base * 1.0 if (exponent < 0).any() else base) ** exponent,
+        **{name: getattr(torch, name) for name in IRRATIONAL},
         "min": torch.minimum,
         "max": torch.maximum,
         "and": lambda left, right: torch.where(left != 0, right, left),

@@ -2,14 +2,16 @@
 
 import copy
 import dataclasses
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Self
 
 from cfinv.errors import CfinvError, LimitError, located, unknown
-from scm.core.equations import Equation, as_equation
+from scm.core.equations import Equation, Expression, as_equation
+from scm.core.expressions import Term, is_rational, mentioned
 from scm.core.lookup_tables import MOST_ROWS, Mechanisms
 from scm.core.noise import FiniteNoise, as_noise, as_rational, is_symbolic, rational_noise
+from scm.core.quantiles import NamedQuantile, Quantile
 from scm.core.roles import Roles, as_roles, selection_parents, selection_table
 from scm.core.values import Value, as_value
 
@@ -36,7 +38,7 @@ class CausalModel:
         if twice := noise.keys() & equations.keys():
             raise CfinvError(f"{min(twice)} is both noise and an equation")
         self._noise = _convert("noise", noise, as_noise)
-        self._equations: dict[str, Equation] = _convert("equation", equations, as_equation)
+        self._equations: dict[str, Equation] = _convert("equation", equations, _as_equation)
         #: Every variable's position in an order that puts parents first.
         self.order = _causal_order(self._noise, self._equations)
         #: The values of each finite variable, and the tables of those that are not noise.
@@ -49,7 +51,10 @@ class CausalModel:
         rows = 0
         for name in self.order:
             equation = self._equations.get(name)
-            if equation is not None and all(map(self.domains.__contains__, equation.parents)):
+            if isinstance(equation, Quantile):
+                with located(f"equation {name}"):
+                    equation.check_noise(self._noise.get(equation.noise))
+            elif equation and equation.is_rational and all(map(self.domains.__contains__, equation.parents)):
                 with located(f"equation {name}"):
                     self.mechanisms[name] = mechanism = equation.mechanism(self.domains.__getitem__)
                 self.domains[name] = mechanism.values
@@ -113,6 +118,22 @@ class CausalModel:
                 found.add(name)
                 waiting += () if name in stop else self.parents(name)
         return sorted(found, key=self.order.__getitem__)
+
+    def is_exact(self, terms: Sequence[Term], selected: bool) -> bool:
+        """Whether ``terms``, and any selection, stay within the finite variables and exact arithmetic."""
+        names = () if self.is_finite else (*mentioned(terms), *(self.selected_on if selected else ()))
+        return all(map(is_rational, terms)) and all(
+            name in self.domains or name not in self.order for name in names
+        )
+
+    def is_indicator(self, name: str) -> bool:
+        """Whether a variable is finite with the values 0 and 1, or is written as a comparison or a coin."""
+        equation = self._equations.get(name)
+        if name in self.domains:
+            return set(self.domains[name]) <= {0, 1}
+        if isinstance(equation, Expression):
+            return getattr(equation.term, "symbol", None) in ("<", "<=", ">", ">=", "==", "!=", "not")
+        return isinstance(equation, Quantile) and equation.family == "bernoulli"
 
     def check_names(self, names: Iterable[str]) -> None:
         for name in names:
@@ -188,6 +209,14 @@ class CausalModel:
 
     def __repr__(self) -> str:
         return f"SCM(noise={list(self._noise)}, equations={self._equations}, roles={self.roles})"
+
+
+def _as_equation(raw: Any) -> Equation:
+    if not (isinstance(raw, Mapping) and "distribution" in raw):
+        return as_equation(raw)
+    if raw.keys() != {"distribution", "noise"}:
+        raise CfinvError('write { distribution = "poisson(exp(X))", noise = "U" }, with U = "uniform(0, 1)"')
+    return NamedQuantile(**raw)
 
 
 def _convert(kind: str, entries: Mapping[str, Any], convert: Any) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from cfinv.errors import CfinvError, LimitError
+from scm.core.distributions import read_noise
 from scm.core.expressions import Constant, Operation, parse, variables, walk
 from scm.core.interpreter import OPERATORS, evaluator
 from scm.core.values import Value, in_order, value_from_text
@@ -98,9 +99,14 @@ def _formula(text: str) -> Any:
 
 
 def as_noise(raw: Any) -> Any:
-    """Finite noise from a list (entry k is the probability of k) or a mapping; or a Pyro distribution."""
+    """Finite noise from a list (entry k is the probability of k) or a mapping; or a Pyro distribution.
+
+    Text names a distribution, as "normal(0, 1)" does.
+    """
     if isinstance(raw, FiniteNoise):
         return raw
+    if isinstance(raw, str) and "(" in raw:
+        return as_noise(read_noise(raw))
     if isinstance(raw, (list, tuple)) or (isinstance(raw, np.ndarray) and raw.ndim == 1):
         return _checked(tuple(range(len(raw))), raw)
     if isinstance(raw, Mapping):
@@ -111,7 +117,10 @@ def as_noise(raw: Any) -> Any:
         return _checked(values, [by_value[value] for value in values])
     if hasattr(raw, "log_prob"):
         return _from_distribution(raw)
-    raise CfinvError(f'expected a list of probabilities such as ["1/2", "1/2"], not {raw!r:.60}')
+    raise CfinvError(
+        f'expected a list of probabilities such as ["1/2", "1/2"], or a distribution such as "normal(0, 1)", '
+        f"not {raw!r:.60}"
+    )
 
 
 def _from_distribution(law: Any) -> Any:

@@ -45,6 +45,8 @@ def event_terms(model: CausalModel, event: Event | None) -> list[Term]:
     """The conditions that together make up ``event``."""
     if event is None:
         return []
+    if isinstance(event, Operation | Variable):
+        return conjuncts(event)
     if isinstance(event, str):
         with located("event"):
             return conjuncts(parse(event, worlds=True))
@@ -54,7 +56,15 @@ def event_terms(model: CausalModel, event: Event | None) -> list[Term]:
 
 
 def describe(event: Event) -> str:
-    return event if isinstance(event, str) else assignment(event, map(as_value, event.values()))
+    if not isinstance(event, Mapping):
+        return str(event)
+    return assignment(
+        event,
+        (
+            value if isinstance(value, float) or np.ndim(value) else as_value(value)
+            for value in event.values()
+        ),
+    )
 
 
 def _on_tables_or_noise(
@@ -149,7 +159,7 @@ def distribution(
 
 def as_term(model: CausalModel, expression: str | Term) -> Term:
     """The tree of an expression, or of a variable in any of its forms."""
-    if isinstance(expression, Variable | Operation):
+    if isinstance(expression, Variable | Operation | Constant):
         return expression
     if not isinstance(expression, str):
         raise CfinvError(f"expected an expression in quotes, or a variable, not {expression!r:.60}")

@@ -40,3 +40,12 @@ def numeric_frame(data: Any, **options: Any) -> "pd.DataFrame":
 
     frame = pd.DataFrame(data, **options).map(lambda cell: math.nan if cell is None else cell)
     return frame.map(lambda cell: float(cell) if isinstance(cell, Fraction) else cell)
+
+
+def estimates_frame(estimates: Mapping[str, Any]) -> "pd.DataFrame":
+    """A row for each estimate, with its interval. None is undefined."""
+    rows = [
+        (name, *(getattr(each, end, None) for end in ("value", "lower", "upper")))
+        for name, each in estimates.items()
+    ]
+    return numeric_frame(rows, columns=["Quantity", "Value", "Lower", "Upper"])

@@ -14,14 +14,16 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-from cfinv.errors import CfinvError, LimitError, unknown
+from cfinv.errors import CfinvError, LimitError, located, unknown
 from cfinv.io.files import write_text
 from cfinv.io.source import Source, decode
 from scm.core.conditional_tables import ConditionalTable
+from scm.core.distributions import write_noise
 from scm.core.equations import Expression
 from scm.core.model import CausalModel
 from scm.core.networks import CoupledModel
 from scm.core.noise import FiniteNoise
+from scm.core.quantiles import NamedQuantile
 from scm.core.roles import nested
 from scm.core.values import Value, Variable, as_value, is_counted, value_from_text
 
@@ -123,7 +125,9 @@ def to_document(model: CausalModel) -> dict[str, Any]:
         model = model.network
     for name, law in model.noise.items():
         if not isinstance(law, FiniteNoise):
-            raise CfinvError(f"noise {name}: a model file holds finite noise only")
+            with located(f"noise {name}"):
+                document["noise"][name] = write_noise(law)
+            continue
         document["noise"][name] = _by_value(dict(zip(law.values, map(str, law.probabilities), strict=True)))
     for name, equation in model.equations.items():
         entry = equation.text if isinstance(equation, Expression) else _table(model, name)
@@ -148,6 +152,10 @@ def _by_value(entries: dict[Value, Any]) -> Any:
 
 
 def _table(model: CausalModel, name: str) -> dict[str, Any]:
+    if isinstance(quantile := model.equations[name], NamedQuantile):
+        return {"distribution": quantile.distribution, "noise": quantile.noise}
+    if name not in model.mechanisms:
+        raise CfinvError(f"equation {name}: a file holds no code, so write it as an expression")
     parents, mechanism = model.parents(name), model.mechanisms[name]
     if isinstance(table := model.equations[name], ConditionalTable):
         laws = [list(map(str, law)) for law in table.probabilities]

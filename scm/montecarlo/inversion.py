@@ -1,80 +1,169 @@
-"""Solving a continuous equation for its own noise."""
+"""Recovering an equation's own noise from its value, with the likelihood of that value."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Container, Mapping
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
 import torch
 
 from cfinv.errors import CfinvError
 from scm.core.caching import once_per_object
-from scm.core.equations import Equation, Invertible
+from scm.core.columns import keyed, on_columns
+from scm.core.equations import Equation, Expression, Invertible
+from scm.core.expressions import Constant, Operation, Term, variables, walk
 from scm.core.model import CausalModel
-from scm.montecarlo.propagation import parent_tensors, propagate
-from scm.montecarlo.sampling import draw_noise, unit_shapes
+from scm.core.quantiles import Quantile
+from scm.core.values import Variable
+from scm.montecarlo.propagation import parent_values
+from scm.montecarlo.sampling import pilot, unit_shapes
 
-_PROBE_UNITS = 256
+Parents: TypeAlias = Mapping[str, Any]
+Solver: TypeAlias = Callable[[Any, Parents], Any]
+
+_INEQUALITIES = ("<", "<=", ">", ">=")
+_UNDO = {"exp": torch.log, "log": torch.exp, "sigmoid": torch.logit}
 
 
 class Inverse(NamedTuple):
-    """``solve(value, other parents)`` is the value of ``noise`` that gives ``value``."""
+    """``recover(law of the noise, value, other parents)`` gives the noise and log p(value | other parents).
+
+    Unless ``is_unique``, a whole interval of the noise gives the value, and the noise is drawn from that.
+    """
 
     noise: str
-    solve: Callable[[Any, Mapping[str, Any]], Any]
+    recover: Callable[[Any, Any, Parents], tuple[Any, Any]]
+    is_unique: bool = True
+    weigh: Callable[[Any, Any, Parents], Any] | None = None  # a quicker way to the likelihood alone
+
+    def log_likelihood(self, law: Any, value: Any, others: Parents) -> Any:
+        return self.weigh(law, value, others) if self.weigh else self.recover(law, value, others)[1]
 
 
-class Continuous(NamedTuple):
-    """The shape of each variable that is not finite, and the inverse of those that have one."""
-
-    shapes: dict[str, tuple[int, ...]]
-    inverses: dict[str, Inverse]
+def inverses(model: CausalModel, taken: Container[str]) -> dict[str, Inverse]:
+    """An inverse of each equation that has one, for noise that is not ``taken``."""
+    usable = {
+        name: [each for each in own if each.noise not in taken] for name, own in _candidates(model).items()
+    }
+    return {name: own[0] for name, own in usable.items() if own}
 
 
 @once_per_object
-def continuous_parts(model: CausalModel) -> Continuous:
+def _candidates(model: CausalModel) -> dict[str, list[Inverse]]:
     if model.is_finite:
-        return Continuous({}, {})
-    shapes = unit_shapes(model)
-    states = propagate(model, draw_noise(model, _PROBE_UNITS, np.random.default_rng(0)), _PROBE_UNITS)
+        return {}
+    shapes, found = unit_shapes(model), {}
     children = Counter(parent for name in model.equations for parent in model.parents(name))
     # Continuous noise that feeds only one equation.
     continuous = (name for name in shapes.keys() & model.noise if not model.noise[name].support.is_discrete)
-    private, inverses = {name for name in continuous if children[name] == 1}, {}
-    for name in shapes.keys() & model.equations.keys():
-        equation, parents = model.equations[name], parent_tensors(model, name, states)
+    private = {name for name in continuous if children[name] == 1}
+    for name in filter(shapes.__contains__, model.equations):
+        equation, parents = model.equations[name], parent_values(model, name, pilot(model))
         own = [p for p in reversed(equation.parents) if p in private and shapes[p] == shapes[name]]
         if isinstance(equation, Invertible):
-            inverses[name] = _declared(name, equation, own, parents)
-        elif noise := next((noise for noise in own if _is_affine(equation, noise, parents)), None):
-            inverses[name] = _affine_inverse(name, equation, noise)
-    return Continuous(shapes, inverses)
+            found[name] = [_declared(name, equation, own, parents)]
+        elif isinstance(equation, Quantile):
+            is_unique = not equation.law(parents).support.is_discrete
+            recover, weigh = partial(_by_quantile, equation), partial(_quantile_likelihood, equation)
+            found[name] = [Inverse(equation.noise, recover, is_unique, weigh)] * (equation.noise in own)
+        else:
+            own.sort(key=partial(_is_multiplied, equation))  # dividing by a parent near 0 gives wild weights
+            each = (_recognised(name, equation, noise, model.noise[noise], parents) for noise in own)
+            found[name] = list(filter(None, each))
+    return found
 
 
-def _declared(name: str, equation: Invertible, own: list[str], parents: dict[str, Any]) -> Inverse:
+def _is_multiplied(equation: Equation, noise: str) -> bool:
+    parts = walk(equation.term) if isinstance(equation, Expression) else ()
+    products = (part for part in parts if isinstance(part, Operation) and part.symbol == "*")
+    return any(Variable(noise) in walk(each) and all(map(variables, each.operands)) for each in products)
+
+
+def _unique(noise: str, solve: Solver) -> Inverse:
+    return Inverse(noise, partial(_by_change_of_variables, solve))
+
+
+def _declared(name: str, equation: Invertible, own: list[str], parents: Parents) -> Inverse:
     if equation.noise not in own:
         raise CfinvError(
             f"equation {name}: {equation.noise} must be continuous noise of its shape that feeds nothing else"
         )
-    inverse = Inverse(equation.noise, lambda value, others: equation.inverse(value, **others))
     others = {parent: value for parent, value in parents.items() if parent != equation.noise}
-    recovered = inverse.solve(equation.on_tensors(parents), others)
-    if torch.isclose(recovered, parents[equation.noise], rtol=1e-2, atol=1e-2).double().mean() < 0.95:
+    recovered = equation.inverse(equation.on_tensors(parents), **others)
+    if (
+        torch.isclose(recovered.double(), parents[equation.noise].double(), rtol=1e-2, atol=1e-2)
+        .double()
+        .mean()
+        < 0.95
+    ):
         raise CfinvError(f"equation {name}: the inverse does not give {equation.noise} back")
-    return inverse
+    return _unique(equation.noise, lambda value, others: equation.inverse(value, **others))
 
 
-def _offset_and_slope(
-    equation: Equation, noise: str, others: Mapping[str, Any], like: Any
-) -> tuple[Any, Any]:
+def _recognised(name: str, equation: Equation, noise: str, law: Any, parents: Parents) -> Inverse | None:
+    """An equation that is affine in its noise, a one-to-one formula of it, or a threshold on such a one."""
+    # Undoing a formula is quicker than probing it, but cannot tell a factor of 0 from impossible evidence.
+    is_plain = (
+        isinstance(equation, Expression)
+        and _path(equation.term, noise)
+        and not _is_multiplied(equation, noise)
+    )
+    if not is_plain and _is_affine(equation, noise, parents):
+        return _unique(noise, partial(_solve_affine, name, equation, noise))
+    if not isinstance(equation, Expression):
+        return None
+    term = equation.term
+    is_threshold = isinstance(term, Operation) and term.symbol in _INEQUALITIES
+    path = _path(
+        Operation("-", term.operands) if isinstance(term, Operation) and is_threshold else term, noise
+    )
+    if path is None:
+        return None
+    solve = partial(_undo, path)
+    if is_threshold:
+        can_split = not law.batch_shape + law.event_shape and has_quantiles(law)
+        return Inverse(noise, partial(_by_threshold, equation, noise, solve), False) if can_split else None
+    return _unique(noise, solve) if solve(equation.on_tensors(parents), parents).isfinite().all() else None
+
+
+def _path(term: Term, noise: str) -> list[tuple[Operation, int]] | None:
+    """The operations from ``term`` down to its one use of ``noise``, if each is monotone in that operand."""
+    if list(walk(term)).count(Variable(noise)) != 1:
+        return None
+    path = []
+    while isinstance(term, Operation):
+        side = next(index for index, part in enumerate(term.operands) if Variable(noise) in walk(part))
+        if term.symbol not in ("+", "-", "*", *_UNDO) and (term.symbol, side) != ("/", 0):
+            return None
+        path.append((term, side))
+        term = term.operands[side]
+    return path
+
+
+def _undo(path: list[tuple[Operation, int]], value: Any, others: Parents) -> Any:
+    for (symbol, operands), side in path:
+        if symbol in _UNDO:
+            value = _UNDO[symbol](value)
+            continue
+        other = on_columns(Operation("/", (operands[1 - side], Constant(1))), keyed(others))
+        if symbol == "-":
+            value = other - value if side else value + other
+        else:
+            value = value - other if symbol == "+" else value / other if symbol == "*" else value * other
+    return value
+
+
+def _offset_and_slope(equation: Equation, noise: str, others: Parents, like: Any) -> tuple[Any, Any]:
     offset = equation.on_tensors({**others, noise: torch.zeros_like(like)})
     return offset, equation.on_tensors({**others, noise: torch.ones_like(like)}) - offset
 
 
-def _is_affine(equation: Equation, noise: str, parents: dict[str, Any]) -> bool:
+def _is_affine(equation: Equation, noise: str, parents: Parents) -> bool:
     """Whether the equation is offset + slope * noise elementwise, far into both tails."""
+    if not equation.on_tensors(parents).is_floating_point():
+        return False
     offset, slope = _offset_and_slope(equation, noise, parents, parents[noise])
-    if not (offset.is_floating_point() and slope.all()):
+    if not slope.all():
         return False
     for stretch in (1, -1, 100, -100):
         trial = stretch * parents[noise]
@@ -88,32 +177,74 @@ def _is_rounding(error: Any, size: Any) -> Any:
     return error.abs() <= 8 * torch.finfo(error.dtype).eps * size
 
 
-def _affine_inverse(name: str, equation: Equation, noise: str) -> Inverse:
-    def solve(value: Any, others: Mapping[str, Any]) -> Any:
-        offset, slope = _offset_and_slope(equation, noise, others, value)
-        solved = (value - offset) / slope
-        # The probe may have missed rare parents at which the equation is flat, or not affine.
-        error = equation.on_tensors({**others, noise: solved}) - value
-        fits = _is_rounding(error, value.abs() + (offset.abs() + slope.abs()) * (1 + solved.abs()))
-        if not torch.where(slope == 0, value != offset, fits).all():
-            raise CfinvError(f"equation {name} is not affine in {noise} for this unit; declare it Invertible")
-        return solved
-
-    return Inverse(noise, solve)
+def _solve_affine(name: str, equation: Equation, noise: str, value: Any, others: Parents) -> Any:
+    offset, slope = _offset_and_slope(equation, noise, others, value)
+    solved = (value - offset) / slope
+    # The probe may have missed rare parents at which the equation is flat, or not affine.
+    error = equation.on_tensors({**others, noise: solved}) - value
+    fits = _is_rounding(error, value.abs() + (offset.abs() + slope.abs()) * (1 + solved.abs()))
+    if not (torch.where(slope == 0, value != offset, fits) | ~(offset + slope).isfinite()).all():
+        raise CfinvError(f"equation {name} is not affine in {noise} for this unit; declare it Invertible")
+    return solved
 
 
-def noise_and_log_density(
-    law: Any, inverse: Inverse, value: Any, others: Mapping[str, Any]
-) -> tuple[Any, Any]:
-    """The noise behind ``value``, and log p(value | others) by the change of variables."""
-    noise = inverse.solve(value, others)
+def _by_change_of_variables(solve: Solver, law: Any, value: Any, others: Parents) -> tuple[Any, Any]:
+    noise = solve(value, others)
     with torch.enable_grad():
         point = value.expand(noise.shape).detach().requires_grad_()
-        total = inverse.solve(point, others).sum()
-        (slope,) = torch.autograd.grad(total, point, create_graph=noise.requires_grad)
+        (slope,) = torch.autograd.grad(solve(point, others).sum(), point, create_graph=noise.requires_grad)
     events = len(law.event_shape)
     finite = noise.isfinite().reshape(*noise.shape[: noise.ndim - events], -1).all(-1)
     possible = law.support.check(noise) & finite
     safe = torch.where(possible.reshape(possible.shape + (1,) * events), noise, law.sample())
     stretch = slope.abs().log().reshape(*possible.shape, -1).sum(-1)
     return safe, torch.where(possible, law.log_prob(safe) + stretch, -torch.inf)
+
+
+def log_density(law: Any, value: Any) -> Any:
+    """Like ``log_prob``, but a value outside the support has density 0."""
+    if (possible := law.support.check(value)).all():
+        return law.log_prob(value)
+    safe = torch.where(possible.reshape(possible.shape + (1,) * len(law.event_shape)), value, law.sample())
+    return torch.where(possible, law.log_prob(safe), -torch.inf)
+
+
+def _quantile_likelihood(equation: Quantile, noise_law: Any, value: Any, others: Parents) -> Any:
+    density = log_density(equation.law(others), value.double())
+    return density.reshape(*density.shape[: density.ndim - len(noise_law.event_shape)], -1).sum(-1)
+
+
+def _by_quantile(equation: Quantile, noise_law: Any, value: Any, others: Parents) -> tuple[Any, Any]:
+    law = equation.law(others)
+    level = equation.cdf(law, value.double())
+    if law.support.is_discrete:
+        level = torch.lerp(level, equation.cdf(law, value.double() - 1), torch.rand_like(level))
+    return level, _quantile_likelihood(equation, noise_law, value, others)
+
+
+def has_quantiles(law: Any) -> bool:
+    try:
+        law.cdf(law.icdf(torch.tensor(0.5)))
+    except NotImplementedError:
+        return False
+    return True
+
+
+def _by_threshold(
+    equation: Equation, noise: str, solve: Solver, law: Any, value: Any, others: Parents
+) -> tuple[Any, Any]:
+    """The threshold cuts the noise's range in two, and the equation is constant on each part."""
+    root = solve(torch.zeros(value.shape, dtype=torch.float64), others)
+    is_inside = law.support.check(root) & root.isfinite()
+    median = law.icdf(torch.tensor(0.5, dtype=torch.float64))
+    cut = law.cdf(torch.where(is_inside, root, median))
+    edge = torch.finfo(cut.dtype).eps
+
+    def quantile(level: Any) -> Any:
+        return law.icdf(level.detach().clamp(edge, 1 - edge))
+
+    below, above = (
+        equation.on_tensors({**others, noise: quantile(level)}) == value for level in (cut / 2, (1 + cut) / 2)
+    )
+    low, high = torch.where(below, 0, cut), torch.where(above, 1, cut)
+    return quantile(torch.lerp(low, high, torch.rand_like(cut))), (high - low).log()

@@ -1,6 +1,7 @@
 """Seeded samples of the factual world and of counterfactual worlds, from shared noise."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -8,11 +9,20 @@ import numpy as np
 
 from cfinv.errors import CfinvError, LimitError
 from cfinv.progress import progress
+from scm.core.caching import once_per_object
 from scm.core.lookup_tables import code_type
 from scm.core.model import CausalModel
 from scm.core.noise import FiniteNoise
 from scm.core.values import is_counted
-from scm.montecarlo.propagation import TENSOR_HINT, States, as_values, intervene, keep_chances, propagate
+from scm.montecarlo.propagation import (
+    TENSOR_HINT,
+    States,
+    as_columns,
+    as_values,
+    intervene,
+    keep_chances,
+    propagate,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,6 +30,7 @@ if TYPE_CHECKING:
 MOST_DRAWS = 10**9
 _CELLS_AT_ONCE = 2**23
 _UNITS_IN_CACHE = 2**15
+_PILOT_UNITS = 1_000
 _DRAWS_TO_JUDGE = 10**7
 
 
@@ -85,6 +96,7 @@ def sample(
     return Sample(factual, tuple(others), tuple(map(dict, worlds)))
 
 
+@once_per_object
 def unit_shapes(model: CausalModel) -> dict[str, tuple[int, ...]]:
     """The shape, in one unit, of each variable that is not finite.
 
@@ -98,20 +110,35 @@ def unit_shapes(model: CausalModel) -> dict[str, tuple[int, ...]]:
     return shapes
 
 
-def draw_noise(model: CausalModel, n: int, generator: np.random.Generator) -> States:
-    """The noise of ``n`` units, before selection. Global random states are left as they were."""
-    states: States = {}
-    for name, law in model.noise.items():
-        if isinstance(law, FiniteNoise):
-            sizes = [min(_UNITS_IN_CACHE, n - start) for start in range(0, n, _UNITS_IN_CACHE)]
-            states[name] = np.concatenate([_draw_codes(law, generator.random(size)) for size in sizes])
-            continue
-        import torch
+@once_per_object
+def pilot(model: CausalModel) -> dict[str, Any]:
+    """The columns of some units before selection, which show what kind of variable each is."""
+    states = propagate(model, draw_noise(model, _PILOT_UNITS, np.random.default_rng(0)), _PILOT_UNITS)
+    return as_columns(model, states, states)
 
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(int(generator.integers(2**63)))
-            states[name] = law.sample((n,))
-    return states
+
+def draw_noise(model: CausalModel, n: int, generator: np.random.Generator) -> States:
+    """The noise of ``n`` units, before selection."""
+    return {name: draw_one(law, n, generator) for name, law in model.noise.items()}
+
+
+def draw_one(law: Any, n: int, generator: np.random.Generator) -> Any:
+    """The state of one noise in ``n`` units."""
+    if isinstance(law, FiniteNoise):
+        sizes = [min(_UNITS_IN_CACHE, n - start) for start in range(0, n, _UNITS_IN_CACHE)]
+        return np.concatenate([_draw_codes(law, generator.random(size)) for size in sizes])
+    with seeded(generator):
+        return law.sample((n,))
+
+
+@contextmanager
+def seeded(generator: np.random.Generator) -> Iterator[None]:
+    """Seed torch from ``generator``, and leave its global state as it was."""
+    import torch
+
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(int(generator.integers(2**63)))
+        yield
 
 
 def _draw_codes(law: FiniteNoise, uniform: np.ndarray) -> np.ndarray:
@@ -135,7 +162,7 @@ def _selected_noise(model: CausalModel, n: int, generator: np.random.Generator) 
             wanted = int(1.1 * (n - kept) * (drawn + 1) / (kept + 1)) + 100
             size = min(wanted, max(_CELLS_AT_ONCE // len(model.order), 1000))
             noise = draw_noise(model, size, generator)
-            chances = keep_chances(model, propagate(model, noise, size))
+            chances = keep_chances(model, as_columns(model, model.selected_on, propagate(model, noise, size)))
             (rows,) = (generator.random(size) * likeliest < chances).nonzero()
             parts.append({name: state[rows[: n - kept]] for name, state in noise.items()})
             drawn, kept = drawn + size, kept + len(rows)

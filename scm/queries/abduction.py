@@ -1,202 +1,225 @@
-"""What would have happened to one observed unit."""
+"""What would have happened to observed units."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from cfinv.errors import CfinvError, unknown
-from cfinv.report.plotting import BLUE, Figure, plain, subplots
-from cfinv.report.results import Basis, Result
-from cfinv.report.views import ReportTable, View, show
-from scm.core.values import as_array, at
-from scm.io.display import numeric_frame
+from cfinv.errors import CfinvError, LimitError, located, option
+from cfinv.progress import progress
+from scm.core.columns import to_array
+from scm.core.expressions import Constant, Operation, Term, joined, parse
+from scm.core.values import Variable, as_array, as_value
+from scm.exact.queries import as_variable, event_terms
+from scm.examples.catalogue import ModelSource, file_or_example
 from scm.model import SCM
-from scm.montecarlo.propagation import States, as_state, as_values, intervene, propagate, site_values
-from scm.montecarlo.sampling import draw_noise, scalar_columns
+from scm.montecarlo.draws import Draws
+from scm.montecarlo.evidence import Evidence
+from scm.montecarlo.queries import read_evidence, with_noise
+from scm.montecarlo.sampling import scalar_columns, unit_shapes
+from scm.montecarlo.units import GaussianLaw, Rows, counterfactual_law
+from scm.queries.unit_results import Counterfactual, Counterfactuals
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-_FEWEST_EFFECTIVE_DRAWS = 30
-
-
-@dataclass(frozen=True)
-class Counterfactual(Result):
-    """The counterfactual distribution, for one observed unit, of what an intervention affects.
-
-    Attributes:
-        intervention: The values that were set.
-        effective_draws: None if the answer is exact. Otherwise the rows are importance samples, as
-            informative as that many independent ones.
-        values: For each affected variable, its value in each row.
-        weights: The probability of each row.
-    """
-
-    intervention: dict[str, Any]
-    effective_draws: float | None
-    values: dict[str, np.ndarray] = field(repr=False)
-    weights: np.ndarray = field(repr=False)
-
-    @property
-    def basis(self) -> Basis:
-        return Basis.EXACT if self.effective_draws is None else Basis.ESTIMATED
-
-    def mean(self, name: str) -> Any:
-        if name not in self.values:
-            raise unknown("affected variable", name, self.values)
-        values = self.values[name]
-        if self.weights.dtype == object:
-            return sum(weight * value for weight, value in zip(self.weights, values.tolist(), strict=True))
-        return np.average(values, axis=0, weights=self.weights)
-
-    def _law(self, column: np.ndarray) -> dict[Any, Any]:
-        return {value: self.weights[column == value].sum() for value in sorted(set(column.tolist()), key=str)}
-
-    def _summary(self, column: np.ndarray) -> str:
-        if len(column) == 1:
-            return show(column.tolist()[0])
-        if column.dtype.kind != "f":
-            return ", ".join(f"{show(v)} with probability {show(p)}" for v, p in self._law(column).items())
-        weights = self.weights.astype(float)
-        low, high = np.quantile(column, [0.025, 0.975], weights=weights, method="inverted_cdf")
-        return f"mean {np.average(column, weights=weights):.4g}, 95% between {low:.4g} and {high:.4g}"
-
-    def _summaries(self) -> dict[str, str]:
-        return {name: self._summary(column) for name, column in scalar_columns(self.values).items()}
-
-    def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {"variables": self._summaries()}
-
-    def to_frame(self) -> "pd.DataFrame":
-        """A row for each outcome or draw, with a column for each variable and one for its probability."""
-        return numeric_frame(scalar_columns(self.values) | {"P(row)": self.weights})
-
-    def view(self) -> View:
-        how, draws = "Exact.", len(self.weights)
-        if worth := self.effective_draws:
-            how = f"Estimated from {draws:,} importance samples, worth {worth:,.0f} independent ones."
-        table = ReportTable("", ["Variable", "Would have been"], list(self._summaries().items()))
-        setting = ", ".join(f"{name}={show(value)}" for name, value in self.intervention.items())
-        return View(f"This unit under {setting}", [table, how])
-
-    def plot(self) -> Figure:
-        columns = list(scalar_columns(self.values).items())[:6]
-        figure, panels = subplots(1, len(columns), size=(1 + 2.6 * len(columns), 2.8), squeeze=False)
-        for axes, (name, column) in zip(panels[0], columns, strict=True):
-            if column.dtype.kind == "f" and len(column) > 1:
-                axes.hist(column, bins=40, weights=self.weights.astype(float), color=BLUE)
-            else:
-                law = self._law(column)
-                axes.bar(list(map(plain, law)), list(map(float, law.values())), color=BLUE)
-            axes.set(xlabel=plain(name), ylabel="Probability")
-        return figure
+_DRAWS, _DRAWS_IN_A_TABLE = 20_000, 4_000
 
 
 def counterfactual(
-    model: SCM,
-    observed: Mapping[str, Any],
+    model: ModelSource,
+    observed: Any,
     do: Mapping[str, Any],
     *,
-    draws: int = 20_000,
+    variables: Sequence[str] | None = None,
+    draws: int | None = None,
     tolerance: float | None = None,
     seed: int = 0,
-) -> Counterfactual:
-    """The counterfactual of one observed unit, by abduction, action and prediction.
+) -> Any:
+    """The counterfactual of an observed unit, or of each in a table, by abduction, action and prediction.
 
-    The answer is exact on a finite model, and wherever the observations fix all the noise that matters.
-    Otherwise it comes from importance sampling of the Pyro program. The unit is taken to have passed
-    selection.
+    The answer is exact on a finite model, where the observations fix all the noise that matters, and where
+    the model is linear in Gaussian noise. Otherwise it comes from importance sampling, or from sequential
+    Monte Carlo if few draws fit. A unit is taken to have passed selection.
 
     Args:
-        model: Any model.
-        observed: The unit's values of some variables.
-        do: The intervention.
-        draws: How many importance samples.
+        model: Any model, its file, or the name of a built-in one.
+        observed: One unit: a mapping from variables to values or to intervals ``(low, high)``, in which None
+            leaves an end open; or an event, such as ``"X == 1 and Y > 2"``. Or a table of units: a DataFrame
+            or a list of such mappings, in which None and NaN are unobserved.
+        do: The intervention. A number may be set to an expression of the unit's variables, as ``"H + 1"``.
+        variables: What to compute; by default, all that the intervention affects.
+        draws: How many draws a sampled answer takes: by default 20,000, or 4,000 for each unit of a table.
         tolerance: A continuous observation whose equation cannot be inverted has probability 0. Give the
             standard deviation of a Gaussian measurement error on it to get an approximate answer.
-        seed: The seed of the samples.
+        seed: The seed of the draws.
 
     Returns:
-        The law of the variables that the intervention affects.
+        A ``Counterfactual`` for one unit, and ``Counterfactuals`` for a table.
 
     References:
         Pearl (2009), Causality, second edition, section 7.1.
     """
-    model.check_names([*observed, *do])
-    affected = model.affected(do)
-    targets = [name for name in model.order if name in affected and name not in do]
-    if not targets:
-        raise CfinvError(f"an intervention on {', '.join(do) or 'nothing'} affects no other variable")
-    if model.is_finite:
-        law = model.distribution([at(name, **do) for name in targets], given=observed)
-        values = dict(zip(targets, map(as_array, zip(*law, strict=True)), strict=True))
-        return Counterfactual(dict(do), None, values, np.array(list(law.values())))
-    states, weights, known = _abduce(model, observed, draws, tolerance, seed)
-    changed = intervene(model, states, do, draws)
+    model = file_or_example(model)
+    if tolerance is not None and not 0 < tolerance < math.inf:
+        raise CfinvError(f"the tolerance must be a positive number, not {tolerance}")
+    targets = _targets(model, do, variables)
+    if (table := _as_table(model, observed)) is None:
+        return _one_unit(model, observed, do, targets, _DRAWS if draws is None else draws, tolerance, seed)
+    index, rows = table
+    if not rows:
+        raise CfinvError("the table of units has no rows")
+    draws, units, known = _DRAWS_IN_A_TABLE if draws is None else draws, [], dict[str, Counterfactual]()
+    for label, row in zip(index, progress(rows, "Units"), strict=True):
+        if (key := repr({name: np.asarray(cell).tolist() for name, cell in row.items()})) not in known:
+            with located(f"unit {label}"):
+                known[key] = _one_unit(model, row, do, targets, draws, tolerance, seed + len(known))
+        units.append(known[key])
+    return Counterfactuals(dict(do), units, index)
 
-    def rows(kept: Any) -> dict[str, np.ndarray]:
-        return {name: as_values(model, name, changed[name])[kept] for name in targets}
 
-    if all(parent in known or parent in affected for name in targets for parent in model.parents(name)):
-        return Counterfactual(dict(do), None, rows([weights.argmax()]), np.ones(1))
-    effective = float(1 / (weights**2).sum())
-    if effective < _FEWEST_EFFECTIVE_DRAWS:
-        raise CfinvError(
-            f"{draws:,} draws are worth only {effective:.1f} for so unlikely a unit; ask for more draws"
+def _targets(model: SCM, do: Mapping[str, Any], names: Sequence[str] | None) -> dict[str, Variable]:
+    written = model.network or model
+    if not isinstance(do, Mapping):
+        raise CfinvError(f'do maps variables to values, as in {{"X": 1}}, and {do!r:.60} does not')
+    written.check_names(do)
+    if names is None:
+        affected = written.affected(do)
+        names = [name for name in written.order if name in affected and name not in do]
+        if not names:
+            raise CfinvError(f"an intervention on {', '.join(do) or 'nothing'} affects no other variable")
+    if not (names := [names] if isinstance(names, str) else list(names)):
+        raise CfinvError(f"{option('variables')} names no variable")
+    written.check_names(names)
+
+    def setting(name: str, to: Any) -> Any:
+        if isinstance(to, str) and not isinstance(written.domains.get(name, [0])[-1], str):
+            with located(f"the setting of {name}"):
+                return term.value if isinstance(term := parse(to, worlds=True), Constant) else term
+        if isinstance(to, Variable) or name in written.domains:
+            return to if isinstance(to, Variable) else as_value(to)
+        return _hashable(np.asarray(to).tolist())
+
+    world = tuple(sorted((name, setting(name, to)) for name, to in do.items()))
+    return {name: Variable(name, world) for name in names}
+
+
+def _hashable(value: Any) -> Any:
+    return tuple(map(_hashable, value)) if isinstance(value, list) else value
+
+
+def _axes(model: SCM, key: str | Variable) -> int:
+    """How many axes the variable has in one unit."""
+    written, name = model.network or model, as_variable(model, key).name
+    return (
+        len(unit_shapes(model.for_one_world())[name]) if name in written.order.keys() - written.domains else 0
+    )
+
+
+def _as_table(model: SCM, observed: Any) -> tuple[Any, list[dict[Any, Any]]] | None:
+    """The index and the rows, without their empty cells, if ``observed`` holds several units."""
+    if isinstance(observed, Mapping):
+        columns = [
+            key
+            for key, cell in observed.items()
+            if not isinstance(cell, tuple) and np.ndim(cell) > _axes(model, key)
+        ]
+        if not columns:
+            return None
+        if len(columns) < len(observed) or all(
+            isinstance(c, list) and len(c) == 2 for c in observed.values()
+        ):
+            raise CfinvError(
+                f"{columns[0]} has several values: an interval is a tuple (low, high), and units a DataFrame"
+            )
+        if len(set(map(len, observed.values()))) > 1:
+            raise CfinvError("the columns of the table differ in length")
+        observed = [dict(zip(observed, row, strict=True)) for row in zip(*observed.values(), strict=True)]
+    if isinstance(observed, str):
+        return None
+    import pandas as pd
+
+    if isinstance(observed, pd.Series):
+        raise CfinvError("give one unit as a mapping, such as row.to_dict(), or several as a DataFrame")
+    if isinstance(observed, pd.DataFrame):
+        index, rows = observed.index, observed.to_dict("records")
+    elif isinstance(observed, Sequence) and all(isinstance(row, Mapping) for row in observed):
+        index, rows = pd.RangeIndex(len(observed)), list(observed)
+    else:
+        raise CfinvError(f"expected a unit's values, an event, or a table of units, not {observed!r:.60}")
+    return index, [{name: cell for name, cell in row.items() if pd.isna(cell) is not True} for row in rows]
+
+
+def _intervals(model: SCM, observed: Any) -> tuple[Any, list[Term]]:
+    """What is observed as a value, and the conditions that its intervals make."""
+    if isinstance(observed, str):
+        return observed, []
+    values, conditions = {}, list[Term]()
+    for key, cell in observed.items():
+        if hasattr(cell, "closed_left"):  # a pandas Interval
+            ends, signs = (
+                (cell.left, cell.right),
+                (">" + "=" * cell.closed_left, "<" + "=" * cell.closed_right),
+            )
+        elif isinstance(cell, tuple) and not _axes(model, key):
+            ends, signs = cell, (">=", "<=")
+        else:
+            values[key] = cell
+            continue
+        if len(ends) != 2 or any(isinstance(end, str) for end in ends):
+            raise CfinvError(f"an interval of {key} is two numbers, (low, high), not {cell!r:.60}")
+        for end, sign, unbounded in zip(ends, signs, (-math.inf, math.inf), strict=True):
+            if end is not None and end != unbounded:
+                conditions.append(Operation(sign, (as_variable(model, key), _number(end))))
+    return values, conditions
+
+
+def _number(value: Any) -> Term:
+    try:
+        return Constant(as_value(value))
+    except LimitError:  # a float with more digits than an exact value may have
+        return Constant(float(value))  # type: ignore[arg-type]
+
+
+def _one_unit(
+    model: SCM,
+    observed: Any,
+    do: Mapping[str, Any],
+    targets: Mapping[str, Variable],
+    draws: int,
+    tolerance: float | None,
+    seed: int,
+) -> Counterfactual:
+    values, intervals = _intervals(model, observed)
+    points, conditions = read_evidence(model, values)
+    conditions += intervals
+    given, asked, names = [*map(Variable, points), *conditions], list(targets.values()), tuple(targets)
+    if (model.network or model).is_exact([*asked, *given], selected=True) and not tolerance:
+        terms = [*event_terms(model, values), *intervals]
+        rows_of = functools.cache(
+            functools.partial(_eliminate, model, targets, joined("and", terms) if terms else None)
         )
-    return Counterfactual(dict(do), effective, rows(weights > 0), weights[weights > 0])
+        rows_of(names[:1])  # so that impossible evidence is refused at once
+        return Counterfactual(dict(do), None, "variable elimination", None, names, rows_of)
+    evidence = Evidence(with_noise(model, [asked], given), points, conditions, True, tolerance)
+    law = counterfactual_law(evidence, targets, draws, seed)
+    if isinstance(law, GaussianLaw):
+        return Counterfactual(dict(do), None, "linear-Gaussian", None, names, lambda _: law.rows, law)
+    if not isinstance(law, Draws):
+        return Counterfactual(dict(do), None, "inversion", None, names, lambda _: law)
+    rows = {name: to_array(law.worlds.column(target)) for name, target in targets.items()}, law.weights
+    columns = (
+        np.unique(c.astype(str), return_inverse=True)[1] if c.dtype == object else c
+        for c in scalar_columns(rows[0]).values()
+    )
+    worth = min(law.effective_draws(column.astype(float)) for column in columns)
+    r_hat = law.r_hat() if law.populations > 1 else None
+    return Counterfactual(dict(do), worth, law.method, r_hat, names, lambda _: rows)
 
 
-def _abduce(
-    model: SCM, observed: Mapping[str, Any], draws: int, tolerance: float | None, seed: int
-) -> tuple[States, np.ndarray, set[str]]:
-    """Draws of the factual world, their normalised weights, and the variables that the observations fix."""
-    import pyro
-    import torch
-
-    from scm.montecarlo.inversion import continuous_parts
-    from scm.montecarlo.pyro_program import state_of
-
-    inverses = continuous_parts(model).inverses
-    prior = propagate(model, draw_noise(model, draws, np.random.default_rng(seed)), draws)
-    data = {name: as_state(model, name, value, prior[name]) for name, value in observed.items()}
-    for name in data.keys() & model.domains.keys():
-        data[name] = site_values(model, name)[data[name].astype(np.int64)]
-    # A continuous value that no draw can hit exactly.
-    blurred = {
-        name: data.pop(name)
-        for name in list(data)
-        if name not in model.domains
-        and name in model.equations
-        and (name not in inverses or inverses[name].noise in observed)
-        and len(prior[name].unique(dim=0)) > draws / 10
-    }
-    if blurred and not tolerance:
-        remedy = "declare it Invertible, or give a tolerance"
-        raise CfinvError(f"the equation of {min(blurred)} cannot be solved for its noise: {remedy}")
-    if tolerance and not blurred:
-        raise CfinvError("every observation is matched exactly, so the tolerance would be ignored")
-    with torch.random.fork_rng(devices=[]), pyro.plate("units", draws):
-        torch.manual_seed(seed)
-        trace = pyro.poutine.trace(pyro.poutine.condition(model, data)).get_trace(selected=True)
-    trace.compute_log_prob()
-    log_weights = torch.zeros(draws, dtype=torch.float64)
-    log_weights += sum(trace.nodes[name]["log_prob"] for name in trace.observation_nodes)
-    for name, value in blurred.items():
-        errors = (trace.nodes[name]["value"] - value) / tolerance
-        log_weights -= errors.square().reshape(draws, -1).sum(-1) / 2
-    if not log_weights.isfinite().any():
-        raise CfinvError(
-            f"impossible evidence: none of {draws:,} draws agrees with the values of {', '.join(observed)}"
-        )
-    known = set(data)
-    for name in model.order:
-        open_parents = set(model.parents(name)) - known
-        if name in data and name in inverses and open_parents == {inverses[name].noise}:
-            known |= open_parents
-        elif name in model.equations and not open_parents:
-            known.add(name)
-    states = {name: state_of(model, name, trace.nodes[name]["value"]) for name in model.order}
-    return states, log_weights.softmax(0).numpy(), known
+def _eliminate(model: SCM, targets: Mapping[str, Variable], given: Any, names: tuple[str, ...]) -> Rows:
+    try:
+        law = model.distribution([targets[name] for name in names], given)
+    except LimitError as error:
+        hint = f"; ask for the joint law of fewer, by {option('variables')}" * (len(names) > 1)
+        raise LimitError(f"{error}{hint}") from None
+    return dict(zip(names, map(as_array, zip(*law, strict=True)), strict=True)), np.array(list(law.values()))

@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Any, Literal
 from cfinv.report.plotting import Figure, plain
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import View, show
+from cfinv.stats import Estimate
 from scm.core.effects import named_effect
 from scm.core.expressions import Operation, Term, spell
 from scm.core.noise import is_symbolic
 from scm.core.values import Variable
 from scm.exact.queries import Event, as_term, describe
 from scm.examples.catalogue import ModelSource, file_or_example
-from scm.io.display import numeric_frame, stacked_bars
+from scm.io.display import estimates_frame, numeric_frame, stacked_bars
 from scm.model import SCM
-from scm.queries.contrasts import coupling_notes, population
+from scm.queries.contrasts import coupling_notes, population, sampling_notes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,7 +29,7 @@ class QueryAnswer(Result):
     """The probability of a counterfactual event, or the mean of a counterfactual quantity.
 
     Attributes:
-        value: A Fraction, a float or a sympy expression, as the model's probabilities are.
+        value: A Fraction, a float or a sympy expression, as the model's probabilities are; or an estimate.
         kind: "probability" or "expectation".
         expression: What was asked, with a named effect written out.
         given: The evidence, or None.
@@ -47,7 +48,13 @@ class QueryAnswer(Result):
     coupling: str | None
     model: SCM = field(repr=False, compare=False)
 
-    basis = Basis.EXACT
+    @property
+    def basis(self) -> Basis:
+        return Basis.ESTIMATED if self.flat_estimates else Basis.EXACT
+
+    @property
+    def flat_estimates(self) -> bool:
+        return isinstance(self.value, Estimate)
 
     def _question(self) -> str:
         inside = self.expression + (f" | {self.given}" if self.given else "")
@@ -55,10 +62,12 @@ class QueryAnswer(Result):
 
     def view(self) -> View:
         notes = [f"This is the {self.effect}."] if self.effect else []
-        notes += [f"Population: {self.population}.", *coupling_notes(self.model)]
+        notes += [f"Population: {self.population}.", *sampling_notes(self.value), *coupling_notes(self.model)]
         return View(f"{self._question()} = {show(self.value)}", notes)
 
     def to_frame(self) -> "pd.DataFrame":
+        if self.flat_estimates:
+            return estimates_frame({self._question(): self.value})
         return numeric_frame([(self._question(), self.value)], columns=["Quantity", "Value"])
 
     def plot(self) -> Figure:
@@ -69,7 +78,13 @@ class QueryAnswer(Result):
 
 
 def ask(
-    model: ModelSource, expression: str, given: Event | None = None, *, selected: bool = True
+    model: ModelSource,
+    expression: str,
+    given: Event | None = None,
+    *,
+    selected: bool = True,
+    draws: int | None = None,
+    seed: int = 0,
 ) -> QueryAnswer:
     """Answer a counterfactual query: the probability of an event, or the mean of anything else.
 
@@ -79,6 +94,8 @@ def ask(
             a named effect, as in ``SCM.expectation``.
         given: The evidence, as in ``SCM.probability``.
         selected: Whether to speak of the units that selection keeps, or of all units.
+        draws: Estimate from this many draws, as continuous variables need.
+        seed: Their seed.
 
     Returns:
         The value, and what kind of quantity it is.
@@ -90,9 +107,9 @@ def ask(
     effect = named_effect(model, expression)
     is_event = effect is None and _is_event(model, as_term(model, expression))
     if is_event:
-        value = model.probability(expression, given, selected=selected)
+        value = model.probability(expression, given, selected=selected, draws=draws, seed=seed)
     else:
-        value = model.expectation(expression, given, selected=selected)
+        value = model.expectation(expression, given, selected=selected, draws=draws, seed=seed)
     given = effect.evidence(given) if effect else given
     return QueryAnswer(
         value=value,
@@ -109,7 +126,7 @@ def ask(
 def _is_event(model: SCM, term: Term, is_part: bool = False) -> bool:
     """Whether ``term`` is written as a condition. Within one, a variable of 0 and 1 counts as a condition."""
     if isinstance(term, Variable):
-        return is_part and set((model.network or model).domains.get(term.name, [2])) <= {0, 1}
+        return is_part and (model.network or model).is_indicator(term.name)
     if isinstance(term, Operation) and term.symbol in ("and", "or", "&", "|", "^"):
         return all(_is_event(model, operand, is_part=True) for operand in term.operands)
     return isinstance(term, Operation) and term.symbol in _COMPARISONS

@@ -4,28 +4,34 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cfinv.errors import CfinvError, listed, option, unknown, worded
-from scm.core.values import Value, as_value, assignment, default_pair
+from cfinv.stats import Estimate
+from scm.core.values import Value, Variable, as_value, assignment, default_pair
 from scm.exact.queries import Event, describe
 from scm.model import SCM
 
 
 def value_pair(model: SCM, name: str, role: str, chosen: Sequence[Any] | None) -> tuple[Value, Value]:
     """The value of interest and the one to compare it with. A cause may be set to a new number."""
-    values = model.values(name)
-    if chosen is None:
+    is_finite = model.has_exact_answer([Variable(name)], None, selected=False)
+    values = model.values(name) if is_finite else ()
+    if chosen is None and is_finite:
         if pair := default_pair(values):
             return pair
         raise CfinvError(
             f"the {role} {name} takes the values {listed(values, 20)}; choose the one of interest and the "
             f"one to compare it with, by {option(f'{role}_values')}{worded('(A, B)', ' A,B')}"
         )
-    if (
+    if chosen is not None and (
         isinstance(chosen, str)
         or not hasattr(chosen, "__len__")
         or len(chosen) != 2
         or chosen[0] == chosen[1]
     ):
         raise CfinvError(f"the {role} needs two different values, not {chosen!r}")
+    if chosen is None or not is_finite:
+        from scm.montecarlo.queries import sampled_pair
+
+        return sampled_pair(model, name, role, chosen)
     pair = as_value(chosen[0]), as_value(chosen[1])
     for value in pair:
         is_number = not isinstance(value, str) and not isinstance(values[0], str)
@@ -61,6 +67,13 @@ def population(model: SCM, given: Event | None, selected: bool) -> str:
     if model.selection:
         units = "the units that selection keeps" if selected else "all units, before selection"
     return units + (f", given {describe(given)}" if given else "")
+
+
+def sampling_notes(value: Any) -> list[str]:
+    """How an answer was estimated, if it was."""
+    if not isinstance(value, Estimate):
+        return []
+    return [f"Estimated by sampling. Intervals are 95%; {option('draws')} narrows them."]
 
 
 def coupling_notes(model: SCM) -> list[str]:

@@ -1,5 +1,6 @@
 """Pearl's (1999) probabilities of necessity and sufficiency, on a fully specified model."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -10,15 +11,23 @@ from cfinv.errors import CfinvError
 from cfinv.report.plotting import Figure, plain
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View, show
+from cfinv.stats import Estimate
 from scm.core.expressions import Constant, Operation, Term, joined
 from scm.core.noise import is_symbolic
 from scm.core.values import Value, Variable, at, literal
 from scm.exact.arithmetic import answer, float_weights
 from scm.exact.queries import Event, event_terms, impossible, joint_law, joint_weights
 from scm.examples.catalogue import ModelSource, file_or_example
-from scm.io.display import numeric_frame, stacked_bars
+from scm.io.display import estimates_frame, numeric_frame, stacked_bars
 from scm.model import SCM
-from scm.queries.contrasts import cause_settings, coupling_notes, population, spelt_setting, value_pair
+from scm.queries.contrasts import (
+    cause_settings,
+    coupling_notes,
+    population,
+    sampling_notes,
+    spelt_setting,
+    value_pair,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,7 +37,8 @@ if TYPE_CHECKING:
 class Causation(Result):
     """The probabilities of necessity (PN), of sufficiency (PS) and of both (PNS).
 
-    PN or PS is None when the event that it conditions on has probability 0.
+    PN or PS is None when the event that it conditions on has probability 0. From draws, each is a
+    ``MonteCarloEstimate``, and None says that no draw met the condition.
 
     Attributes:
         pn: P(Y(x') = y' | x, y).
@@ -52,8 +62,15 @@ class Causation(Result):
     population: str
     model: SCM = field(repr=False, compare=False)
 
-    basis = Basis.EXACT
     json_properties = ("coupling",)
+
+    @property
+    def basis(self) -> Basis:
+        return Basis.ESTIMATED if self.flat_estimates else Basis.EXACT
+
+    @property
+    def flat_estimates(self) -> bool:
+        return isinstance(self.pns, Estimate)
 
     @property
     def coupling(self) -> str | None:
@@ -78,10 +95,13 @@ class Causation(Result):
         answers = ", ".join(f"{name} {value}" for name, value, _ in rows)
         table = ReportTable("", ["Quantity", "Value", "Meaning"], rows)
         headline = f"Is {x}, rather than {other_x}, a cause of {y}? {answers}"
-        return View(headline, [table, f"Population: {self.population}.", *coupling_notes(self.model)])
+        notes = [*sampling_notes(self.pns), *coupling_notes(self.model)]
+        return View(headline, [table, f"Population: {self.population}.", *notes])
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each quantity. Under arrays of probabilities, a row for each of its values."""
+        if self.flat_estimates:
+            return estimates_frame(self._quantities())
         rows = [(name, each) for name, value in self._quantities().items() for each in np.ravel(value)]
         return numeric_frame(rows, columns=["Quantity", "Value"])
 
@@ -113,7 +133,7 @@ class Causation(Result):
 def _summary(value: Any) -> str:
     if isinstance(value, np.ndarray):
         return f"{np.nanmean(value):.4g} (mean of {value.size:,})"
-    return show(value)
+    return f"{value:.3g}" if isinstance(value, Estimate) else show(value)
 
 
 def causation(
@@ -126,11 +146,13 @@ def causation(
     given: Event | None = None,
     selected: bool = False,
     noise: Mapping[str, np.ndarray] | None = None,
+    draws: int | None = None,
+    seed: int = 0,
 ) -> Causation:
-    """The exact probabilities of causation: that a cause is necessary, sufficient, and both.
+    """The probabilities of causation: that a cause is necessary, sufficient, and both.
 
     Args:
-        model: A finite model, its file, or the name of a built-in one.
+        model: A model, its file, or the name of a built-in one.
         cause: The variable to intervene on, or several, which are set together.
         effect: The outcome.
         cause_values: The value of interest, and the one that it is compared with. The default is (1, 0), or
@@ -140,6 +162,8 @@ def causation(
         selected: Speak of the units that selection keeps, not of the population before selection.
         noise: Arrays of shape (..., values) that replace some noise's probabilities. The answers are then
             arrays, with NaN where undefined.
+        draws: Estimate from this many draws, even where the model is finite. Continuous noise gets 100,000.
+        seed: Their seed.
 
     Returns:
         PN, PS and PNS.
@@ -156,6 +180,26 @@ def causation(
         raise CfinvError("the model has no selection, so there is no selected population")
     x, other_x = cause_settings(model, causes, cause_values)
     y, other_y = value_pair(model, effect, "effect", effect_values)
+    result = functools.partial(
+        Causation,
+        cause=causes if len(causes) > 1 else causes[0],
+        effect=effect,
+        cause_values=(x, other_x) if len(causes) > 1 else (x[0], other_x[0]),
+        effect_values=(y, other_y),
+        population=population(model, given, selected),
+        model=model,
+    )
+    if draws is not None or not model.has_exact_answer(
+        list(map(Variable, [*causes, effect])), given, selected
+    ):
+        from scm.montecarlo.queries import probabilities_of_causation
+
+        if noise is not None:
+            raise CfinvError("arrays of probabilities need the exact engine, and this query is sampled")
+        settings = [dict(zip(causes, each, strict=True)) for each in (x, other_x)]
+        return result(
+            *probabilities_of_causation(model, settings, effect, (y, other_y), given, selected, draws, seed)
+        )
     # Where the cause is x, the effect is Y(x), so the factual effect need not be computed.
     terms: list[Term] = [at(effect, **dict(zip(causes, each, strict=True))) for each in (x, other_x)]
     terms.append(Variable(causes[0]) if len(causes) == 1 else _which_setting(model, causes, x, other_x))
@@ -179,16 +223,10 @@ def causation(
             return np.divide(both, total, out=np.full(np.shape(total), np.nan), where=total > 0)
         return answer(both, total, weights.inexact) if total else None
 
-    return Causation(
+    return result(
         pn=share(lambda under_x, _, natural: (natural, under_x) == (mark, y)),
         ps=share(lambda _, under_other, natural: (natural, under_other) == (other_mark, other_y)),
         pns=share(lambda *_: True),
-        cause=causes if len(causes) > 1 else causes[0],
-        effect=effect,
-        cause_values=(x, other_x) if len(causes) > 1 else (x[0], other_x[0]),
-        effect_values=(y, other_y),
-        population=population(model, given, selected),
-        model=model,
     )
 
 

@@ -9,33 +9,18 @@ from cfinv.errors import CfinvError
 from cfinv.report.plotting import Figure
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View, show
-from scm.core.values import Value, assignment
+from scm.core.expressions import Term, parse
+from scm.core.values import Variable, assignment
 from scm.exact.arithmetic import ratio, unit, weights
 from scm.io.display import numeric_frame, stacked_bars
 from scm.model import SCM
 from scm.theory.invariants import potential_inputs
-from scm.theory.laws import Input, Law
+from scm.theory.laws import Law
 from scm.theory.problem import PredictorForm, Problem
+from scm.theory.sampled_predictors import Flip, check_by_sampling
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-@dataclass(frozen=True)
-class Flip:
-    """A unit whose prediction changes with Z.
-
-    Attributes:
-        noise: The values of the noise that matters.
-        levels: Two values of Z.
-        inputs: The unit's input under each.
-        predictions: Its prediction under each.
-    """
-
-    noise: dict[str, Value]
-    levels: tuple[Value, Value]
-    inputs: tuple[Input, Input]
-    predictions: tuple[Any, Any]
 
 
 @dataclass(frozen=True)
@@ -107,24 +92,40 @@ class PredictorCheck(Result):
         return stacked_bars(names, parts, xlim=(0, 1), xlabel=xlabel, title="Predictions by group")
 
 
-def check_predictor(model: SCM, predictor: PredictorForm, *, selected: bool = False) -> PredictorCheck:
-    """Check a predictor for counterfactual invariance, demographic parity and equalised odds, exactly.
+def check_predictor(
+    model: SCM, predictor: PredictorForm, *, selected: bool = False, draws: int | None = None, seed: int = 0
+) -> Any:
+    """Check a predictor for counterfactual invariance, demographic parity and equalised odds.
+
+    Invariance to a protected attribute is counterfactual fairness.
 
     Args:
-        model: A finite model with roles.
-        predictor: An expression or a function of the input's variables, or a mapping from inputs.
+        model: A model with roles.
+        predictor: An expression or a function of the input's variables, or a mapping from inputs. On draws,
+            it may read any variable, a function gets tensors, and a fitted scikit-learn model serves too.
         selected: Judge invariance only on the units that training keeps. By default it is judged on all
             units, so that it holds in every selected domain.
+        draws: Estimate from this many units, even where the model is finite. A continuous one gets 50,000.
+        seed: Their seed.
 
     Returns:
-        Whether each property holds and by how much it fails, with a unit whose prediction flips.
+        Whether each property holds and by how much it fails, with a unit whose prediction flips: an exact
+        ``PredictorCheck``, or from draws an ``EstimatedPredictorCheck``.
 
     References:
         Veitch, D'Amour, Yadlowsky and Eisenstein (2021), Counterfactual invariance to spurious correlations,
-        Definition 1.1 and Remark 3.3.
+        Definition 1.1 and Remark 3.3. Kusner, Loftus, Russell and Silva (2017), Counterfactual fairness.
     """
     if model.is_symbolic:
         raise CfinvError("this needs numbers, but the model's probabilities are symbols")
+    terms: list[Term] = [Variable(name) for name in model.required_roles().names]
+    terms += [parse(predictor)] if isinstance(predictor, str) else []
+    if (
+        draws is not None
+        or hasattr(predictor, "predict")
+        or not model.has_exact_answer(terms, None, selected=True)
+    ):
+        return check_by_sampling(model, predictor, selected, draws, seed)
     problem = Problem(model)
     rule = problem.rule(predictor)
     law = Law((outcome._replace(m=rule[outcome.x]), weight) for outcome, weight in problem.training.weights)

@@ -41,8 +41,8 @@ def test_inversion_recovers_the_sampled_counterfactual(name):
 
 def test_a_latent_confounder_is_inferred(linear):
     result = scm.counterfactual(linear, {"X": 2.0}, {"X": 0.0})  # U given X is N(1, 1/2)
-    assert result.basis is Basis.ESTIMATED and result.effective_draws > 5000
-    assert result.mean("Y") == pytest.approx(1.0, abs=0.05)
+    assert result.basis is Basis.EXACT and result.effective_draws is None
+    assert (result.mean("Y"), result.std("Y") ** 2) == pytest.approx((1.0, 1.5))
     assert np.cov(result.values["Y"], aweights=result.weights) == pytest.approx(1.5, abs=0.1)
 
 
