@@ -79,6 +79,10 @@ def _likely_count(frame: pd.DataFrame, used: list[object]) -> object:
     cells = _coded(frame.head(_MOST_ROWS_OF_COUNTS))
     sizes = cells.max() + 1
     amounts = [name for name in others if _may_count(frame, name)]
+    # Tables that were stacked, or lost a column, list a combination twice. Nothing in them marks out a unit.
+    for name in filter(amounts.__contains__, named):
+        if all(sizes[other] <= _FEW_LEVELS for other in others if other != name):
+            return name
     repeating = [name for name in cells.columns if name in used or sizes[name] < len(cells)]
     for name in sorted(amounts, key=lambda name: name not in named):
         # The other numbers may be percentages, or may be levels such as years.

@@ -38,6 +38,10 @@ def with_output(command: Callable[..., Any], is_gated: bool) -> Callable[..., No
             if report.suffix.lower() not in (".html", ".htm"):
                 raise CfinvError(f"--report needs a name that ends in .html, not {report}")
             check_output(report, force, arguments.values())
+            if any(
+                isinstance(each, Path) and each.resolve() == report.resolve() for each in arguments.values()
+            ):
+                raise CfinvError(f"{report} is given for two outputs; choose another name for --report")
         arguments |= {"force": force} if "force" in own else {}
         if (result := command(**arguments)) is None:
             return

@@ -1,4 +1,4 @@
-"""Parquet and Feather files, spreadsheets, and the files of Stata and SPSS."""
+"""Parquet and Feather files, spreadsheets, and the files of Stata, SPSS and SAS."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -36,14 +36,17 @@ def _from_arrow(table: Any, names: list[str]) -> pd.DataFrame:
 
 
 def labelled(source: Source, reader: str) -> pd.DataFrame:
-    """A Stata or SPSS file. A value that has a label is that label, and one declared missing is empty."""
+    """A Stata, SPSS or SAS file. A value with a label is that label, and one declared missing is empty."""
     import pyreadstat
 
+    options = {} if reader == "read_xport" else {"apply_value_formats": True}  # SAS keeps its labels apart
     try:
         with source.bytes() as stream:
-            return getattr(pyreadstat, reader)(stream, apply_value_formats=True)[0]
+            frame, metadata = getattr(pyreadstat, reader)(stream, **options)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
-        raise CfinvError(f"{source.path} is not a readable Stata or SPSS file: {error}") from error
+        raise CfinvError(f"{source.path} is not a readable Stata, SPSS or SAS file: {error}") from error
+    frame.attrs["value_labels"] = metadata.variable_value_labels
+    return frame
 
 
 def unpacked_size(source: Source) -> int:
@@ -78,7 +81,19 @@ def spreadsheet(source: Source, header: grid.Header) -> pd.DataFrame:
         raise CfinvError(f"{source.path} has {found}; it needs exactly one sheet with a table")
     rows = [list(map(_cell_text, row)) for row in sheets[tables[0]].to_python()]
     names, rows_above = header.find(rows)
-    return grid.to_frame(grid.from_rows(rows[rows_above:], len(names)), names)
+    # Finding merged cells takes a second pass. A grouped table shows by the gaps in its first column.
+    if any(not row[0] and any(row) for row in rows[rows_above:]):
+        _fill_merged(rows, rows_above, book.get_sheet_by_name(tables[0], load_merged_cells=True))
+    return grid.to_frame(grid.from_rows(rows[rows_above:], len(names)), names, header)
+
+
+def _fill_merged(rows: list[list[str]], rows_above: int, sheet: Any) -> None:
+    """A cell that spans several rows of data belongs to each of them, as in a grouped table from pandas."""
+    for first, last in sheet.merged_cell_ranges or ():
+        top, at, bottom = first[0] - sheet.start[0], first[1] - sheet.start[1], last[0] - sheet.start[0]
+        if top >= rows_above and 0 <= at < sheet.width:
+            for row in rows[top + 1 : bottom + 1]:
+                row[at] = (row[at] or rows[top][at]) if grid.reach(row) else ""
 
 
 def _cell_text(value: object) -> str:

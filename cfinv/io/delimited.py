@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
+from cfinv.columns import has
 from cfinv.errors import CfinvError, LimitError
 from cfinv.io import grid
 from cfinv.io.quoting import stray_line
@@ -21,7 +22,7 @@ from cfinv.io.source import Source
 LONGEST_ROW = 2**22
 _SEPARATORS = "\t;,|"
 _SAMPLE_CHARACTERS = 2**18
-_NAMES_FROM_R = re.compile(r'"[^"\n]+"(?:([ \t,;])"[^"\n]+")+\r?\n"')
+_NAMES_FROM_R = re.compile(r'"[^"\n]+"(?:([ \t,;])"[^"\n]+")+\r?\n')
 
 
 class _RaggedError(CfinvError):
@@ -45,7 +46,7 @@ def chunks(source: Source, header: grid.Header, whole: bool) -> Iterator[pd.Data
         quoted = _is_quoted(source, separator, header)
         layout = _layout(source, separator, quoted, header)
         for cells in _cells(source, layout, whole):
-            frame = grid.to_frame(cells, layout.names)
+            frame = grid.to_frame(cells, layout.names, header)
             frame.attrs["separator"] = separator
             yield frame
     except (csv.Error, pa.ArrowInvalid) as error:
@@ -72,6 +73,14 @@ def _separator(source: Source, header: grid.Header) -> str:
     start = _start(source)
     if names := _NAMES_FROM_R.match(start):
         return names[1]
+    first_line = start.partition("\n")[0]
+    words = first_line.split()
+    # Spaces are common within cells, so they separate only where that gives the names asked for.
+    if len(header.expected) > 1 and all(has(words, name) for name in header.expected):
+        if not any(mark in start for mark in _SEPARATORS) and re.search("^ |  ", start, re.M):
+            raise ValueError("its columns are lined up with spaces; save it as CSV")
+        if not any(mark in first_line for mark in _SEPARATORS) and _is_grid(_first_rows(start, " ")):
+            return " "
     readings = {separator: _first_rows(start, separator) for separator in _SEPARATORS}
 
     def agreement(separator: str) -> float:
@@ -85,6 +94,11 @@ def _separator(source: Source, header: grid.Header) -> str:
         return "\t"
     rows = readings[best]
     return best if agreement(best) and len(rows[header.position(rows)]) > 1 else ","
+
+
+def _is_grid(rows: list[list[str]]) -> bool:
+    """Whether the rows below the first are all as wide as it, or all have a row name besides."""
+    return {len(row) - len(rows[0]) for row in rows[1:] if row} in ({0}, {1})
 
 
 def _drop_spaces_after(separator: str, source: Source, header: grid.Header) -> None:
@@ -107,7 +121,12 @@ def _is_quoted(source: Source, separator: str, header: grid.Header) -> bool:
         except _RaggedError:
             return None
 
-    if line := stray_line(source, separator):
+    line = stray_line(source, separator)
+    if line and _NAMES_FROM_R.match(_start(source)):  # write.table puts a backslash before a quote in a cell
+        with source.text() as text:
+            source.substitute(text.read().replace('\\"', '""'))
+        line = stray_line(source, separator)
+    if line:
         if rows(quoted=False) is None:
             raise CfinvError(
                 f"{source.path}, line {line}: a double quote opens a cell but is not closed at its end; "
@@ -125,7 +144,7 @@ def _layout(source: Source, separator: str, quoted: bool, header: grid.Header) -
     body = [row for row in rows[1:] if row]
     # R's write.table gives the row names no heading. With bare commas, that could be a comma in every row.
     if (
-        (separator == "\t" or _NAMES_FROM_R.match(start))
+        (separator in "\t " or ((names := _NAMES_FROM_R.match(start)) and start.startswith('"', names.end())))
         and {len(row) for row in body} == {len(rows[0]) + 1}
         and len({row[0] for row in body}) == len(body)
         and any(row[-1] for row in body)
@@ -170,8 +189,10 @@ def _cells(source: Source, layout: _Layout, whole: bool) -> Iterator[pa.Table]:
     except pa.ArrowInvalid:
         if not ragged:
             raise
+        remedy = "put double quotes round a cell that holds a separator or a line break"
+        if min(len(names), ragged[0].actual_columns) == 1:
+            remedy = f"remove any title or note, and {remedy}"
         raise _RaggedError(
             f"{source.path}: the header has {len(names)} cells separated by {layout.separator!r}, but the "
-            f"row {ragged[0].text[:60]!r} has {ragged[0].actual_columns}; put double quotes round a cell "
-            "that holds a separator or a line break"
+            f"row {ragged[0].text[:60]!r} has {ragged[0].actual_columns}; {remedy}"
         ) from None

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cfinv.errors import worded
-from cfinv.levels import fold
+from cfinv.levels import TRUTHS, fold
 
 SAMPLE_ROWS = 200
 _NUMBER = re.compile(r"[+-]?[\d.,]*\d([eE][+-]?\d+)?")
@@ -28,6 +28,15 @@ class Header:
 
     expected: Sequence[str] = ()
     is_present: bool | None = None
+
+    def vouches_for(self, row: Sequence[str]) -> bool:
+        """Whether the user said that ``row`` holds the names, outright or by asking for columns in it.
+
+        A number, a phrase or a "yes" that is asked for may be a value from a file without a header.
+        """
+        names = set(map(fold, self.expected))
+        are_names = all(name.isidentifier() and (len(name) == 1 or name not in TRUTHS) for name in names)
+        return bool(self.is_present) or (len(names) > 1 and are_names and names <= set(map(fold, row)))
 
     def position(self, rows: Sequence[Sequence[str]]) -> int:
         """The first row with all the expected names, or else the one that the table's shape points to."""
@@ -52,7 +61,7 @@ class Header:
             return [""] * len(names), position
         if not below and len(rows) < SAMPLE_ROWS:
             raise ValueError("it has no rows of data")
-        if self.is_present is None and is_data(names, [row for row in below if row != names]):
+        if not self.vouches_for(names) and is_data(names, [row for row in below if row != names]):
             no, yes = (worded(f"TableFile(path, header={said})", flag) for said, flag in _HEADER_FLAGS)
             raise ValueError(
                 f"its first row, {', '.join(names)[:40]!r}, looks like data; give {no} to read it so, with "
@@ -92,13 +101,17 @@ def _header_by_shape(rows: Sequence[Sequence[str]]) -> int:
     return first - is_data
 
 
-def to_frame(cells: pa.Table, header: Sequence[str]) -> pd.DataFrame:
+def to_frame(cells: pa.Table, header: Sequence[str], known: Header) -> pd.DataFrame:
     """A table of strings as a DataFrame, without the rows in which every cell is empty.
 
     A column that repeats an earlier one, in name and in cells, is dropped.
     """
-    if len(header) > 1 and any(header) and _rows_like(cells, header) is not None:
-        raise ValueError("the header appears again among the rows; keep only the first")
+    if len(header) > 1 and any(header) and (repeats := _rows_like(cells, header)) is not None:
+        # Under "treated, died", a row may say just that. Each name is then a value in other rows too.
+        rest = cells.filter(pc.invert(repeats))
+        are_values = all(_rows_like(rest.select([at]), [name]) is not None for at, name in enumerate(header))
+        if not (are_values and known.vouches_for(header)):
+            raise ValueError("the header appears again among the rows; keep only the first")
     if (is_empty := _rows_like(cells, [""] * len(header))) is not None:
         cells = cells.filter(pc.invert(is_empty))
     names = [cell.strip() or f"column {position}" for position, cell in enumerate(header, 1)]

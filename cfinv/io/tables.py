@@ -1,4 +1,4 @@
-"""The one way in for tables: delimited text, JSON, Parquet, Feather, xlsx, Stata and SPSS, compressed or not.
+"""The one way in for tables: delimited text, JSON, Parquet, Feather, xlsx, Stata, SPSS and SAS.
 
 Cells of delimited text and spreadsheets stay strings, and other formats' values keep their types.
 ``cfinv.columns`` turns a column into texts, numbers or levels.
@@ -30,7 +30,8 @@ class TableFile(os.PathLike[str]):
 
     Attributes:
         path: The file.
-        missing: For each column, the values that mean unknown there, such as "NA" or "-1".
+        missing: For each column, the values that mean unknown there, such as "NA" or "-1". A labelled
+            value of Stata or SPSS may be given by its label or its code.
         categorical: Columns whose doubtful values are levels in their own right, such as Aa beside aa.
         header: Whether delimited text or a spreadsheet has column names. By default it must, and they must
             not look like data. Without them, the columns are "column 1" and so on.
@@ -52,6 +53,7 @@ TableLike: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 LARGEST_TABLE_BYTES = 2**31
 _BINARY_START = re.compile(
     rb"ARROW1\0|FEA1|(?P<read_sav>\$FL[23])|(?P<read_dta><stata_dta>|[h-s][\x01\x02]\x01)"
+    rb"|(?P<read_xport>HEADER RECORD\*{3})"
 )
 _JSON_START = re.compile(r"""\{\s*["']|\[\s*\{""")
 _JSON_NAME = re.compile(r"\.(nd)?jsonl?(\.(gz|bz2|xz|zip))?$", re.IGNORECASE)
@@ -88,10 +90,13 @@ def read_table(
     settled = [*file.missing, *file.categorical]
     chunks = list(_chunks(path, columns and [*columns, *settled], (), columns or expected, whole=True))
     frame = pd.concat(chunks, ignore_index=True) if len(chunks) > 1 else chunks[0]
+    value_labels = chunks[0].attrs.pop("value_labels", {})
     frame.attrs = chunks[0].attrs
     pa.default_memory_pool().release_unused()  # or the parser's buffers stay with the process
     for name, values in file.missing.items():
         cells, marks = column(frame, name), set(map(key, [values] if isinstance(values, str) else values))
+        labels = {key(code): key(label) for code, label in value_labels.get(cells.name, {}).items()}
+        marks = {mark if mark in labels.values() else labels.get(mark, mark) for mark in marks}
         frame[cells.name] = cells.mask(cells.isin([cell for cell in cells.unique() if key(cell) in marks]))
     for name in file.categorical:
         frame[column(frame, name).name] = column(frame, name).astype("category")

@@ -1,5 +1,6 @@
 """What an analysis assumed, in words for a reader who is not a specialist."""
 
+from cfinv.errors import listed
 from estimators.partial_id.data.inputs import CountedRows
 from estimators.partial_id.data.study import CausalStudy, describe
 from estimators.partial_id.specification import OBSERVATIONAL, Specification
@@ -31,6 +32,12 @@ def assumptions(study: CausalStudy, spec: Specification, rows: dict[str, Counted
                 f"The {kind} data's units with an unknown value are missing completely at random. "
                 f"They are left out; there are {table.left_out:,.15g}."
             )
+    if spec.outcome is not None and len(names := study.effect.names) > 2:
+        outcome = study.effect.code(spec.outcome)
+        said.append(
+            f"Every other level of {effect} counts as not {names[outcome]}, and none as unknown: "
+            f"{listed([*names[:outcome], *names[outcome + 1 :]], 10)}."
+        )
     if study.instrument:
         said.append(
             f"The instrument {study.instrument.column} is as good as random{within}, "

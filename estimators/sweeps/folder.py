@@ -103,7 +103,9 @@ class RunFolder:
         except CfinvError:
             raise
         except _DAMAGE as error:
-            raise CfinvError(f"{part or self.path} is damaged ({error!r:.200}){advice}") from error
+            raise CfinvError(
+                f"{part or self.path} is damaged ({type(error).__name__}: {error!s:.200}){advice}"
+            ) from error
 
     def read_json(self, name: str | Path) -> Any:
         return json.loads((self.path / name).read_bytes())

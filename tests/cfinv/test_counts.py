@@ -61,6 +61,7 @@ def test_tables_without_totals_are_read_as_they_are():
         SITES.rename(columns={"count": "people"}).assign(site=[2019] * 4 + [2023] * 4),
         SITES.assign(share=SITES["count"] / 375).drop(columns="count"),
         table("drug,died,N no,no,5 no,yes,5 yes,no,5"),
+        SITES.drop(columns="site").rename(columns={"count": "Freq"}),
     ],
 )
 def test_a_table_of_counts_is_not_taken_for_a_few_people(frame):
@@ -104,3 +105,9 @@ def test_a_table_without_the_weights_is_named_and_a_twin_column_is_refused(cli, 
     read_table(FAULTS / "weights_trial.csv", ["drug", "died"]).to_csv(tmp_path / "t.csv", index=False)
     said = cli(*command, "--experimental", tmp_path / "t.csv", "--json").json["assumptions"]
     assert any("experimental rows are not weighted" in sentence for sentence in said)
+
+
+def test_the_levels_that_count_against_the_outcome_are_named(cli, tmp_path):
+    table("drug,died 0,no 0,yes 1,no 1,yes 1,Refused").to_csv(path := tmp_path / "t.csv", index=False)
+    said = cli("bounds", "--experimental", path, *TRIAL, "--outcome", "yes", "--json").json["assumptions"]
+    assert any("counts as not yes" in sentence and "Refused" in sentence for sentence in said)

@@ -56,6 +56,12 @@ def test_a_report_is_checked_before_the_work(tmp_path, cli):
     assert cli(*BOUNDS, TRIAL, "--report", page).status == 0
 
 
+def test_two_outputs_cannot_share_a_name(tmp_path, cli):
+    page = tmp_path / "a.html"
+    assert "two outputs" in cli("falsify", "3.2(3)", "--as-printed", "--out", page, "--report", page).error
+    assert not page.exists()
+
+
 def test_an_edited_witness_is_kept(tmp_path, cli):
     command = [*BOUNDS, TRIAL, "--witnesses", tmp_path]
     assert cli(*command).status == cli(*command).status == 0

@@ -57,9 +57,9 @@ def spss(frame, **options):
         return path.read_bytes()
 
 
-def from_r(separator):
-    named = FRAME.set_axis(list("1234"))
-    return named.to_csv(sep=separator, index_label=False, quoting=csv.QUOTE_NONNUMERIC)
+def from_r(separator, frame=FRAME, **options):
+    named = frame.set_axis(list("1234"))
+    return named.to_csv(sep=separator, index_label=False, quoting=csv.QUOTE_NONNUMERIC, **options)
 
 
 CODED, LABELS = FRAME.assign(label=[1, 2, 2, 1]), {"label": {1: "yes", 2: "no"}}
@@ -95,6 +95,9 @@ SAVED = {
     "twice.csv": pd.concat([FRAME, FRAME["score"]], axis=1).to_csv(index=False),
     "from-r.txt": from_r(" "),
     "from-r.tsv": from_r("\t"),
+    "escaped.txt": from_r(" ", doublequote=False, escapechar="\\"),
+    "escaped.tsv": from_r("\t", doublequote=False, escapechar="\\"),
+    "no-row-names.txt": from_r(" ", FRAME[["score", "text", "label"]], index=False),
     "table.feather": written(FRAME.to_feather),
     "table.dta": written(partial(CODED.to_stata, version=118, value_labels=LABELS, write_index=False)),
     "table.sav": spss(CODED, variable_value_labels=LABELS),
@@ -176,7 +179,7 @@ def test_damage_raises_only_our_own_error(tmp_path_factory, name, start, stop, p
         ("t.csv", "a,b\n", "no rows"),
         ("t.json", "[]", "no rows"),
         ("t.csv", "a,b\n1,2\n3,4\none, two,3\n", "header has 2 cells.*'one, two,3' has 3"),
-        ("t.csv", "a,b\n1,2\n3,4\n5\n", "'5' has 1"),
+        ("t.csv", "a,b\n1,2\n3,4\n5\n", "'5' has 1; remove any title or note"),
         ("t.csv", 'a,b\n"x, y",1\n"open,2\nz,3\n', "line 3: a double quote"),
         ("t.jsonl", '{"a": 1}\n\n{"a": }\n', "line 3, character 7"),
         ("t.jsonl", '{"a": 1}\n{"a": 2},{"a": 3}\n', "line 2"),
@@ -325,6 +328,50 @@ def test_labelled_codes_do_not_pass_for_amounts_and_declared_ones_are_unknown(sa
         numbers(read_table(path), "age")
     settled = read_table(TableFile(path, missing={"age": ["Refused"]}))
     assert numbers(settled, "age", missing=-1).tolist() == [30, -1, 41]
+
+
+def test_a_labelled_value_is_marked_unknown_by_its_code_too(save):
+    labels = {"died": {0: "no", 1: "yes", 9: "Refused"}, "dose": {1: "2", 2: "4"}}
+    survey = pd.DataFrame({"died": [0, 9, 1], "dose": [1, 2, 2]})
+    path = save("t.dta", written(partial(survey.to_stata, value_labels=labels, write_index=False)))
+    frame = read_table(TableFile(path, missing={"died": ["9"], "dose": ["2"]}))
+    assert frame.isna().to_dict("list") == {"died": [False, True, False], "dose": [True, False, False]}
+
+
+def test_a_sas_transport_file_is_read(tmp_path):
+    pyreadstat.write_xport(FRAME[["score", "label"]], tmp_path / "t.xpt")
+    assert read_table(tmp_path / "t.xpt").to_dict("list") == FRAME[["score", "label"]].to_dict("list")
+
+
+def test_a_merged_cell_belongs_to_each_of_its_rows(save):
+    grouped = pd.DataFrame({"site": list("aaabb"), "drug": list("xxyxy"), "note": ["n", "", "", "m", ""]})
+    content = written(partial(grouped.set_index(["site", "drug"]).to_excel, startrow=2, startcol=1))
+    assert read_table(save("t.xlsx", content)).to_dict("list") == grouped.to_dict("list")
+
+
+@pytest.mark.parametrize("content", ["x y\n0 a\n1 b\n", "x y\n1 0 a\n2 1 b\n"])
+def test_spaces_separate_where_they_give_the_names_asked_for(save, content):
+    assert read_table(save("t.txt", content), ["x", "y"]).to_dict("list") == {
+        "x": ["0", "1"],
+        "y": ["a", "b"],
+    }
+    assert list(read_table(save("t.csv", "Effect of x on y\nx,y\n0,a\n1,b\n"), ["x", "y"])) == ["x", "y"]
+    with pytest.raises(CfinvError, match="lined up with spaces"):
+        read_table(save("t.txt", " x  y\n10  2\n 1 20\n"), ["x", "y"])
+
+
+def test_names_that_are_also_values_are_a_header_if_the_user_says_so(save):
+    rows = [["treated", "alive"], ["control", "died"], ["treated", "died"], ["control", "alive"]]
+    path = save("t.csv", text := "treated,died\n" + "".join(f"{x},{y}\n" for x, y in rows))
+    assert read_table(path, ["treated", "died"]).to_numpy().tolist() == rows
+    assert read_table(TableFile(path, header=True)).to_numpy().tolist() == rows
+    with pytest.raises(CfinvError, match="looks like data"):
+        read_table(path)
+    for first, second in (["yes", "no"], ["1", "2"]):
+        with pytest.raises(CfinvError, match="looks like data"):
+            read_table(save("t.csv", text.replace("treated", first).replace("died", second)), [first, second])
+    with pytest.raises(CfinvError, match="header appears again"):
+        read_table(save("t.csv", CSV + CSV), ["text", "label"])
 
 
 def test_an_older_stata_file_is_read(save):
