@@ -214,7 +214,7 @@ def _by_setting(title: str, records: list[dict[str, Any]]) -> ReportTable:
         for setting, own in runs.groupby(_SETTING, sort=False)
     ]
     return ReportTable(
-        f"{title}, with 95% intervals over seeds" if any(row[1] > 1 for row in rows) else title,
+        f"{title}, with 95% intervals over seeds" if len(runs) > len(rows) else title,
         ["setting", "seeds", *map(_HEADINGS.__getitem__, shown)],
         rows,
     )

@@ -120,3 +120,8 @@ def test_a_damaged_folder_raises_only_our_own_error(tmp_path_factory, data):
     (folder / path).write_bytes(content[:start] + patch + content[start + data.draw(st.integers(0, 9)) :])
     with contextlib.suppress(CfinvError):
         assert str(estimators.show(folder))
+
+
+def test_one_seed_promises_no_intervals():
+    shown = str(estimators.show(RELEASED / "unfinished"))
+    assert "Test metrics" in shown and "intervals" not in shown
