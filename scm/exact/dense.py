@@ -109,10 +109,9 @@ class _Elimination:
         self.only_codes = {n: self.codes.get(n, [0])[0] for n in self.ancestors if sizes[n] == 1}
         members = ([n for copy in group for n in (*self.nodes[copy].parents, copy)] for group in self.groups)
         self.scopes = [[node for node in dict.fromkeys(each) if sizes[node] > 1] for each in members]
-        # A node is summed out when its factors meet, so evidence that nothing reads needs a second one.
-        if self.codes:
-            holders = Counter(itertools.chain(self.kept, *self.scopes))
-            self.scopes += [[node] for node in self.codes if holders[node] == 1]
+        # A node is summed out when its factors meet, so one that no other factor reads needs a second.
+        holders = Counter(itertools.chain(self.kept, *self.scopes))
+        self.scopes += [[node] for node, count in holders.items() if count == 1 and sizes[node] > 1]
         if self.keep_chances or not self.scopes:
             cell = self.selection
             self.scopes.append([] if isinstance(cell, Fixed) or sizes[cell] == 1 else [cell])

@@ -125,6 +125,13 @@ def test_any_query_matches_enumeration(coupling, is_large, monkeypatch):
 
 
 @pytest.mark.parametrize("coupling", COUPLINGS)
+def test_a_copy_that_only_another_copy_reads(coupling):
+    tables = {"A": ([], [0, 1], {(): (1, 3)}), "B": (["A"], [0, 1], {(0,): (1, 3), (1,): (2, 2)})}
+    fed_back = [scm.at("B", A=scm.at("B"))]
+    assert as_model(tables, coupling).distribution(fed_back) == enumerated(tables, coupling, fed_back)
+
+
+@pytest.mark.parametrize("coupling", COUPLINGS)
 def test_larger_networks_agree_with_their_explicit_noise(coupling, monkeypatch):
     monkeypatch.setattr(contraction, "_COST_OF_A_SEARCH", 1)
     for seed in range(5):
