@@ -192,9 +192,15 @@ class _Learner(BaseEstimator):
         chosen = choose(validation, self.rule, has_power(structure, y=held.y, z=held.z))
         if chosen is None:
             raise CfinvError("at every strength the model gave nearly all rows one answer; set a weaker one")
-        if self.rule == "signature" and not self.validation_["signature_holds"].any():
-            message = "the signature holds at no strength; the nearest accurate one is used (validation_)"
-            warnings.warn(message, stacklevel=4)
+        own = validation[
+            (validation["method"] == chosen.method) & (validation["strength"] == chosen.strength)
+        ]
+        if self.rule == "signature" and not own["signature_holds"].all():
+            where = "only where accuracy is lost" if validation["signature_holds"].any() else "at no strength"
+            used = f"strength {chosen.strength:g}" if chosen.strength else "the unpenalised model"
+            warnings.warn(
+                f"the signature holds {where}; {used} is used, and fails it (validation_)", stacklevel=4
+            )
         return chosen
 
     def _outputs(self, x: ArrayLike) -> np.ndarray:

@@ -10,11 +10,9 @@ from scipy import sparse
 
 from cfinv import columns
 from cfinv.errors import CfinvError, listed, unknown
-from cfinv.levels import fold
 from estimators.tabular.encoding import as_frame
+from estimators.tabular.z_detection import detect_z
 
-_FEWEST_ROWS_OF_A_LEVEL = 5  # with fewer, any column can be constant within it by chance
-_ROWS_OF_A_TELLING_VALUE = 20
 _MOST_VERSIONS = 64
 
 
@@ -70,7 +68,7 @@ class ZColumns:
 
     def note(self, fate: str) -> list[str]:
         """What became of the columns, as a sentence if there are any."""
-        found = f"X holds Z itself, in column {listed(map(repr, self.names))}. That was {fate}"
+        found = f"X holds Z itself, in {named_columns(self.names)}. That was {fate}"
         return [f"{found}, so that no answer changes with it alone; z_columns=() keeps it."] * bool(
             self.names
         )
@@ -80,11 +78,7 @@ class ZColumns:
 
 
 def find_z_columns(x: Any, chosen: Any, z: Mapping[str, np.ndarray]) -> ZColumns:
-    """The ``chosen`` columns, or for "auto" those that are Z. ``z`` has each attribute's codes or floats.
-
-    A column is Z if it varies and Z decides its value, as with a recoding or a one-hot column; or if it has
-    the name of an attribute, which it decides.
-    """
+    """The ``chosen`` columns, or for "auto" those that are Z. ``z`` has each attribute's codes or floats."""
     is_auto = isinstance(chosen, str) and chosen == "auto"
     if is_auto and (not z or (not hasattr(x, "columns") and _dimensions(x) != 2)):
         return ZColumns()
@@ -95,15 +89,11 @@ def find_z_columns(x: Any, chosen: Any, z: Mapping[str, np.ndarray]) -> ZColumns
     notes = []
     if not is_auto:
         positions = sorted({_position(names, each) for each in ([chosen] if np.isscalar(chosen) else chosen)})
-    elif sparse.issparse(x):
-        positions = np.flatnonzero(
-            np.any([_sparse_functions(table, each) for each in z.values()], 0)
-        ).tolist()
     else:
-        kinds = [_relation(cells, z) for _, cells in table.items()]
-        positions = [position for position, kind in enumerate(kinds) if kind == "is"]
-        if telling := [repr(name) for name, kind in zip(names, kinds, strict=True) if kind == "tells"]:
-            notes = [f"Column {listed(telling)} reveals Z and says more, so it was kept; see z_columns=."]
+        positions, telling = (np.flatnonzero(each).tolist() for each in detect_z(table, z))
+        if telling:
+            found = named_columns([names[at] for at in telling])
+            notes = [f"X reveals Z in {found}. That is not Z itself, so it was kept; see z_columns=."]
     if not positions:
         return ZColumns(notes=notes)
     if len(positions) == len(names):
@@ -118,6 +108,10 @@ def find_z_columns(x: Any, chosen: Any, z: Mapping[str, np.ndarray]) -> ZColumns
     return ZColumns(
         positions, [names[at] for at in positions], values.iloc[order], list(shares[order]), notes
     )
+
+
+def named_columns(names: Sequence[Any]) -> str:
+    return f"column{'s' * (len(names) > 1)} {listed(map(repr, names))}"
 
 
 def combinations(table: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
@@ -140,65 +134,3 @@ def _position(names: list[Any], chosen: Any) -> int:
     if not (isinstance(chosen, int | np.integer) and -len(names) <= chosen < len(names)):
         raise unknown("column", chosen, names)
     return int(chosen) % len(names)
-
-
-def _in_common_levels(z: np.ndarray) -> np.ndarray:
-    return (z >= 0) & (np.bincount(z + 1)[z + 1] >= _FEWEST_ROWS_OF_A_LEVEL)
-
-
-def _decides(cause: np.ndarray, effect: np.ndarray) -> bool:
-    """Whether ``effect`` varies, and is a function of ``cause``. Both are codes from 0."""
-    image = np.zeros(cause.max(initial=0) + 1, effect.dtype)
-    image[cause] = effect
-    return bool(len(effect) and np.ptp(effect) and (image[cause] == effect).all())
-
-
-def _relation(cells: pd.Series, z: Mapping[str, np.ndarray]) -> str | None:
-    """Whether a column "is" an attribute, only "tells" it, or neither."""
-    if cells.dtype.kind == "O" and not pd.api.types.is_scalar(cells.iloc[0]):
-        return None
-    codes, distinct = pd.factorize(cells)
-    relation = None
-    for name, values in z.items():
-        is_namesake = fold(name) == fold(cells.name)
-        if values.dtype.kind == "f":
-            known = (codes >= 0) & ~np.isnan(values)
-            if cells.dtype.kind in "iuf" and _is_monotone(
-                cells.to_numpy(float, na_value=0)[known], values[known]
-            ):
-                return "is"
-            continue
-        known = (codes >= 0) & (values >= 0)
-        common = known & _in_common_levels(values)
-        # A column that is mostly empty could follow Z by chance where it is not.
-        if 2 * common.sum() > (values >= 0).sum() and _decides(values[common], codes[common]):
-            return "is"
-        if (is_namesake or len(distinct) * _ROWS_OF_A_TELLING_VALUE <= known.sum()) and _decides(
-            codes[known], values[known]
-        ):
-            if is_namesake:
-                return "is"
-            relation = "tells"
-    return relation
-
-
-def _is_monotone(column: np.ndarray, z: np.ndarray) -> bool:
-    rises = np.diff(column[np.argsort(z)])
-    return bool(rises.any() and ((rises >= 0).all() or (rises <= 0).all()))
-
-
-def _sparse_functions(x: sparse.csr_matrix, z: np.ndarray) -> np.ndarray:
-    """Which columns are a function of ``z``, or for a measurement a linear one."""
-    is_measured = z.dtype.kind == "f"
-    rows = np.flatnonzero(~np.isnan(z) if is_measured else _in_common_levels(z))
-    if not len(rows):
-        return np.zeros(x.shape[1], bool)
-    x, z = x[rows].astype(float), z[rows]
-    means, squares = (np.asarray(part.mean(0)).ravel() for part in (x, x.power(2)))
-    if is_measured:
-        explained = (x.T @ (z - z.mean()) / len(z)) ** 2 / z.var()
-    else:
-        members = sparse.csr_matrix((np.ones(len(z)), (z, np.arange(len(z)))))
-        explained = (members @ x).power(2).T @ (1 / np.bincount(z).clip(1)) / len(z) - means**2
-    variances = squares - means**2
-    return (variances > 1e-9 * squares) & (explained > (1 - 1e-9) * variances)

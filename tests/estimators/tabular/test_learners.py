@@ -106,7 +106,7 @@ def test_the_regressor_drops_a_spurious_feature_and_keeps_the_stable_one(structu
 
 
 def test_a_signature_that_never_holds_is_reported():
-    with pytest.warns(UserWarning, match="holds at no strength"):
+    with pytest.warns(UserWarning, match="holds at no strength; strength 1 is used"):
         assert InvariantClassifier("anti-causal", strength=[0, 1], **QUICK).fit(X, Y, z=Z).strength_ == 1
 
 
