@@ -14,6 +14,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, _safe_indexing, check_random_state, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted
 
+from cfinv import columns
 from cfinv.errors import CfinvError, listed
 from cfinv.gates import checked_share
 from cfinv.levels import Levels, check_same_rows, crossed
@@ -129,6 +130,7 @@ class RepairedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self.classes_, labels = read_classes(y)
         x, labels = indexable(X, labels)
         weights = read_weights(sample_weight, len(labels))
+        self._columns = list(getattr(x, "columns", ()))
         parts = []
         if z is not None:
             parts = read_groups(named_attributes(z, len(labels)), self.partial_z, "cut it into bands")
@@ -163,7 +165,8 @@ class RepairedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self._path = RulePath(scores, found, cells, y=labels, tolerance=tolerance)
         self._notes = tuple(notes)
         points = tuple(rule.point for rule in self._path.rules)
-        self.tradeoff_ = Tradeoff(_CRITERIA[signature], len(labels), tolerance, points, 0, True, ())
+        constant = float(np.bincount(labels, cells.weights).max())
+        self.tradeoff_ = Tradeoff(_CRITERIA[signature], len(labels), constant, tolerance, points, 0, True, ())
         warn(notes)
         return self._choose(self.tradeoff_)
 
@@ -184,6 +187,13 @@ class RepairedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def predict_log_proba(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "tradeoff_")
         x = self._z_columns.restored(X)
+        if (
+            hasattr(x, "columns")
+            and list(x.columns) != self._columns
+            and {*map(type, self._columns)} == {str}
+        ):
+            # The base model may find its columns by name, but the model of Z takes them in order.
+            x = x[[columns.find(x.columns, name) for name in self._columns]]
         scores = self._scores(self._scorer, x)
         if self.tradeoff_ is None:
             return scores.T
@@ -218,6 +228,15 @@ class RepairedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             )
         if point.collapsed:
             problems.append("The base model gives nearly every row one answer, so its small gap says little.")
+        if (
+            point.accuracy
+            < tradeoff.constant_accuracy + 0.5 / tradeoff.rows**0.5
+            < tradeoff.points[0].accuracy
+        ):
+            problems.append(
+                f"The repair leaves an accuracy of {point.accuracy:.1%}, which is no clear gain on one "
+                "answer for all; see tradeoff_ for looser tolerances."
+            )
         warn(problems)
         self.tradeoff_ = replace(
             tradeoff, tolerance=tolerance, chosen=chosen, is_met=is_met, notes=(*self._notes, *problems)

@@ -40,6 +40,7 @@ class Tradeoff(Result):
     Attributes:
         criterion: "demographic parity" or "equalised odds".
         rows: How many rows were scored.
+        constant_accuracy: That of giving every row the commonest label, which has no gap.
         tolerance: The gap that was asked for, or None for "auto".
         points: The rules, starting from the model as it was.
         chosen: The position of the one in use.
@@ -49,6 +50,7 @@ class Tradeoff(Result):
 
     criterion: str
     rows: int
+    constant_accuracy: float
     tolerance: float | None
     points: tuple[OperatingPoint, ...]
     chosen: int
@@ -82,6 +84,7 @@ class Tradeoff(Result):
                     ("tolerance", "accuracy", "gap", "decisions changed", ""),
                     rows,
                 ),
+                f"One label for every row has no gap, and an accuracy of {self.constant_accuracy:.1%}.",
                 *self.notes,
                 "This buys equal rates between groups, and not invariance: one person's decision can still "
                 "change with a proxy for Z. estimators.stress measures that.",

@@ -248,3 +248,18 @@ def test_bad_input(options, arguments, message):
     model = RepairedClassifier(**{"estimator": LogisticRegression(), "structure": ODDS} | options)
     with pytest.raises(CfinvError, match=message):
         model.fit(X, Y, **{"z": Z} | arguments)
+
+
+def test_columns_are_matched_by_name():
+    table = pd.DataFrame(X, columns=["test", "proxy"])
+    base = make_pipeline(make_column_transformer(("passthrough", list(table))), LogisticRegression())
+    model = RepairedClassifier(base, PARITY).fit(table, Y, z=Z)
+    assert (model.predict(table[["proxy", "test"]].assign(id=0)) == model.predict(table)).all()
+    with pytest.raises(CfinvError, match="unknown column 'proxy'"):
+        model.predict(table[["test"]])
+
+
+def test_a_repair_that_leaves_nothing_of_the_model_says_so():
+    with pytest.warns(UserWarning, match="no clear gain"):
+        model = RepairedClassifier(LogisticRegression(), PARITY).fit(np.c_[X[:, 1], NEW[0][:5000]], Y, z=Z)
+    assert model.tradeoff_.constant_accuracy == pytest.approx(max(Y.mean(), 1 - Y.mean()))
