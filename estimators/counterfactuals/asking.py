@@ -28,6 +28,11 @@ def read_predictor(source: Any, labels: Sequence[object] | None, takes_arrays: b
         predictor = source
     else:
         is_estimator = hasattr(source, "predict") and not callable(source)
+        if hasattr(source, "__sklearn_tags__") and source.__sklearn_tags__().estimator_type == "regressor":
+            raise CfinvError(
+                f"{type(source).__name__} is a regressor, and has no labels; "
+                "give a function such as lambda table: model.predict(table) > cutoff"
+            )
         wrapper = _EstimatorOnArrays if is_estimator else _FunctionOnArrays
         predictor = Predictor(
             wrapper(source) if takes_arrays and (is_estimator or callable(source)) else source, labels=labels
@@ -35,6 +40,12 @@ def read_predictor(source: Any, labels: Sequence[object] | None, takes_arrays: b
     if predictor.columns:
         raise CfinvError("a stored column has no answers for counterfactuals; give a model or a function")
     return predictor
+
+
+def features_of(predictor: Predictor) -> list[str] | None:
+    """The columns that a model reads, if it says."""
+    names = getattr(predictor.source, "feature_names_in_", None)
+    return None if names is None else list(names)
 
 
 def answers_in(predictor: Predictor, worlds: Sequence[Inputs]) -> tuple[Answers, np.ndarray, np.ndarray]:

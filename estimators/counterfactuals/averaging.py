@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cfinv import columns
 from cfinv.answers import Answers
 from cfinv.errors import CfinvError
-from estimators.counterfactuals.asking import answers_in, read_inputs, read_predictor
+from estimators.counterfactuals.asking import answers_in, features_of, read_inputs, read_predictor
 from estimators.counterfactuals.columns import differs
 from estimators.counterfactuals.worlds import Inputs, read_worlds
 
@@ -34,6 +35,9 @@ class AveragedPredictor:
         levels: The levels of Z for such a function.
         labels: The names of the predictor's outputs, in order. One that gives only labels needs them.
 
+    Attributes:
+        classes_: The labels of the columns of ``predict_proba``, if a model or ``labels`` gave them.
+
     References:
         Zhou, Liu, Bai, Gao, Kocaoglu and Inouye (2024), Counterfactual fairness by combining factual and
         counterfactual predictions.
@@ -49,11 +53,14 @@ class AveragedPredictor:
         labels: Sequence[object] | None = None,
     ) -> None:
         self._worlds = read_worlds(swap, counterfactuals, levels, table=None, seed=None)
-        self._is_swap = counterfactuals is None
         self._predictors = {
             is_array: read_predictor(predictor, labels, is_array) for is_array in (False, True)
         }
-        self._labels = labels if labels is not None else getattr(predictor, "classes_", None)
+        features = features_of(self._predictors[False])
+        for name in self._worlds.swapped if features else ():
+            if isinstance(name, str):
+                columns.find(features or (), name)
+        self.classes_ = getattr(predictor, "classes_", None) if labels is None else np.asarray(labels)
         self.__name__ = f"averaged {self._predictors[False].name}"
 
     def __call__(self, inputs: Any) -> pd.DataFrame:
@@ -68,15 +75,15 @@ class AveragedPredictor:
         answers, probabilities = self._averaged(inputs)
         threshold = self._predictors[False].threshold
         decisions = probabilities.argmax(1) if threshold is None else (probabilities[:, -1] >= threshold) * 1
-        if self._labels is not None:
-            return np.asarray(self._labels)[decisions]
+        if self.classes_ is not None:
+            return np.asarray(self.classes_)[decisions]
         return np.array(answers.classes)[decisions] if answers.is_named else decisions
 
     def _averaged(self, given: Any) -> tuple[Answers, np.ndarray]:
         inputs = read_inputs(given)
         predictor = self._predictors[isinstance(given, np.ndarray) and given.ndim == 2]
         worlds = self._worlds.make(inputs)
-        if not self._is_swap:
+        if not self._worlds.swapped:
             self._check_closed(worlds)
         answers, scores, decisions = answers_in(predictor, worlds)
         if answers.is_open and answers.classes != ("0", "1"):

@@ -1,5 +1,6 @@
 """Changing the cells of a table, and finding those that have changed."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -34,7 +35,8 @@ def with_values(table: pd.DataFrame, values: Mapping[Any, Any]) -> pd.DataFrame:
         if isinstance(own, pd.CategoricalDtype):
             added = [each for each in cells.dropna().unique() if each not in own.categories]
             cells = cells.astype(table[name].cat.add_categories(added).dtype)
-        elif own.kind in "biu" and cells.dtype.kind in "biuf" and (cells.astype(own) == cells).all():
-            cells = cells.astype(own)
+        elif own.kind in "biu" and cells.dtype.kind in "biuf":
+            with contextlib.suppress(TypeError, ValueError):  # a fraction or NaN does not fit
+                cells = cells.astype(own) if (cells.astype(own) == cells).all() else cells
         table[name] = cells
     return table

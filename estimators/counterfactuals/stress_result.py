@@ -51,6 +51,7 @@ class TableStress(Gated):
         mean_probability_change: The mean total variation distance to the farthest counterfactual.
         worlds: The same metrics for each intervention.
         is_swap: Only Z's own columns were changed.
+        unswapped: Other columns that hold the same attribute. While they stay, a pass would say nothing.
         constant_label: The label, if the model gave the same one to every row.
         examples: The worst rows.
     """
@@ -62,6 +63,7 @@ class TableStress(Gated):
     mean_probability_change: Estimate
     worlds: tuple[WorldFlips, ...]
     is_swap: bool
+    unswapped: tuple[Any, ...]
     constant_label: str | None
     examples: tuple[ChangedRow, ...]
 
@@ -75,7 +77,7 @@ class TableStress(Gated):
         constant = f"every row got the label {self.constant_label}, and a model with one answer never flips"
         return Gate.decide(
             failed=f"{found}, above {limit}" * (rate.value > self.tolerance),
-            inconclusive=constant * (self.constant_label is not None),
+            inconclusive=constant * (self.constant_label is not None) or self._left_behind(),
             passed=f"{found}, within {limit}",
         )
 
@@ -103,7 +105,13 @@ class TableStress(Gated):
                 )
                 for each in self.examples
             ]
-            sections.append(ReportTable("Worst rows", ("row", "change", "label", "p(original label)"), rows))
+            sections.append(
+                ReportTable(
+                    "Worst rows, by position from 0", ("row", "change", "label", "p(original label)"), rows
+                )
+            )
+        if self.unswapped and self.verdict == "failed":
+            sections.append(f"The rate may be off: {self._left_behind()}.")
         if self.is_swap:
             sections.append("A swap finds direct use of these columns. It cannot find the use of a proxy.")
         return View(str(self.gate), sections)
@@ -117,6 +125,10 @@ class TableStress(Gated):
         changes = [each.mean_probability_change for each in worlds]
         draw_shares(axes[1], [""] * len(worlds), changes, "Mean change in probability", BLUE)
         return figure
+
+    def _left_behind(self) -> str:
+        found = f"the attribute is also in {listed(map(repr, self.unswapped))}; list all its columns in swap="
+        return found * bool(self.unswapped)
 
     def _worst(self) -> list[WorldFlips]:
         return sorted(self.worlds, key=lambda world: -world.flip_rate.value)[:_MOST_SHOWN]

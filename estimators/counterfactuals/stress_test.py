@@ -1,6 +1,6 @@
 """The stress test for tables: does a prediction change when a row's Z does?"""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,13 +8,16 @@ import pandas as pd
 
 from cfinv import columns
 from cfinv.answers import Answers
-from cfinv.errors import CfinvError
+from cfinv.errors import CfinvError, listed, unknown
 from cfinv.gates import checked_share
+from cfinv.levels import fold
 from cfinv.stats import bounded_mean, flip_rate, probability_change
-from estimators.counterfactuals.asking import answers_in, read_inputs, read_predictor
+from estimators.counterfactuals.asking import answers_in, features_of, read_inputs, read_predictor
 from estimators.counterfactuals.columns import differs
 from estimators.counterfactuals.stress_result import ChangedRow, TableStress, WorldFlips
 from estimators.counterfactuals.worlds import read_worlds
+from estimators.tabular.fit_arguments import warn
+from estimators.tabular.z_detection import detect_z
 
 _AMONG = "rows that differ from a counterfactual"
 
@@ -62,10 +65,9 @@ def stress(
     if not isinstance(rows, pd.DataFrame):
         raise CfinvError("the table must be a DataFrame or a matrix; for texts, use textexp.stress")
     model = read_predictor(predictor, None, isinstance(table, np.ndarray))
-    if counterfactuals is None and isinstance(swap, Mapping | pd.DataFrame | pd.Series):
-        for name in pd.DataFrame(swap) if isinstance(swap, pd.Series) else swap:
-            columns.find(rows.columns, name)
     worlds = read_worlds(swap, counterfactuals, levels, rows, seed)
+    swapped = {columns.find(rows.columns, name): values for name, values in worlds.swapped.items()}
+    warn(note for name, values in swapped.items() for note in _unseen(rows[name], values))
     edits = {
         name: (each, differs(rows, each)) for name, each in zip(worlds.names, worlds.make(rows), strict=True)
     }
@@ -103,9 +105,37 @@ def stress(
         tolerance=tolerance,
         **metrics(slice(None)),
         worlds=tuple(WorldFlips(name, **metrics(slice(at, at + 1))) for at, name in enumerate(edits)),
-        is_swap=counterfactuals is None,
+        is_swap=bool(swapped),
+        unswapped=_unswapped(rows, list(swapped), features_of(model)) if swapped else (),
         constant_label=answers.classes[before[0]] if (decisions == before[0]).all() else None,
         examples=tuple(shown),
+    )
+
+
+def _unseen(cells: pd.Series, values: Sequence[Any]) -> list[str]:
+    """A note on categories that no row has, since most models take a misspelt one without complaint."""
+    if cells.dtype.kind != "O":
+        return []
+    seen = list(
+        cells.cat.categories if isinstance(cells.dtype, pd.CategoricalDtype) else cells.dropna().unique()
+    )
+    new = [each for each in dict.fromkeys(values) if pd.notna(each) and each not in seen]
+    for each in new:
+        if fold(each) in map(fold, seen):
+            raise unknown(f"value of {cells.name}", each, seen)
+    return [
+        f"no row has {cells.name} = {listed(map(repr, new))}; its values are {listed(map(repr, seen))}"
+    ] * bool(new)
+
+
+def _unswapped(table: pd.DataFrame, swapped: list[Any], features: list[str] | None) -> tuple[Any, ...]:
+    """The other columns that hold the swapped attribute, and that the model may read."""
+    codes = table.groupby([table[name].to_numpy() for name in swapped], sort=False).ngroup()
+    is_z = detect_z(table, {" ".join(map(str, swapped)): codes.fillna(-1).to_numpy(int)})[0]
+    return tuple(
+        name
+        for name in table.columns[is_z].tolist()
+        if name not in swapped and (features is None or columns.has(features, name))
     )
 
 

@@ -1,7 +1,7 @@
 """The counterfactuals of some inputs, from swapped columns, a function or a causal model."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
@@ -28,11 +28,13 @@ class Worlds:
         names: What each is called.
         make: From inputs, their version in each world.
         shares: A distribution over the worlds, which is the same for every row.
+        swapped: For a swap, the values that each column is set to.
     """
 
     names: Sequence[str]
     make: Callable[[Inputs], Sequence[Inputs]]
     shares: np.ndarray
+    swapped: Mapping[Any, Sequence[Any]] = field(default_factory=dict)
 
     @classmethod
     def equally_likely(cls, names: Sequence[str], make: Callable[[Inputs], Sequence[Inputs]]) -> "Worlds":
@@ -96,8 +98,10 @@ def _swapped(values: pd.DataFrame, shares: np.ndarray) -> Worlds:
             "list some, as in swap={'age': [25, 45, 65]}"
         )
     settings = values.to_dict("records")
-    names = [", ".join(f"{name} = {show(value)}" for name, value in each.items()) for each in settings]
-    return Worlds(names, _Swapper(settings), shares)
+    is_one_hot = values.shape[1] > 2 and values.isin([0, 1]).all(axis=None) and values.sum(axis=1).max() == 1
+    shown = [{k: v for k, v in each.items() if not is_one_hot or v} or each for each in settings]
+    names = [", ".join(f"{name} = {show(value)}" for name, value in each.items()) for each in shown]
+    return Worlds(names, _Swapper(settings), shares, values.to_dict("list"))
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 from scipy.stats import binomtest
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
 
 import scm
@@ -67,6 +67,34 @@ def test_a_model_on_a_matrix_keeps_its_threshold_and_dummies_swap_together():
     assert stress(model, x, swap=[1, 2]).flip_rate.value == expected > 0
     with pytest.warns(UserWarning, match="likeliest label"):
         AveragedPredictor(model, swap=pd.DataFrame(x)[[1, 2]]).predict(x)
+
+
+def test_a_swap_that_leaves_a_copy_of_z_behind_cannot_pass():
+    table = TABLE.join(pd.get_dummies(TABLE["sex"]))
+    model = LogisticRegression().fit(table[["skill", "M"]], SKILL + IS_MAN > 0)
+    result = stress(model, table, swap="sex")
+    assert result.verdict == "inconclusive" and result.unswapped == ("M",)
+    assert stress(model, table, swap="M").unswapped == ()
+    whole = stress(model, table.assign(other=False), swap=["F", "M", "other"])
+    assert whole.verdict == "failed" and [world.name[:3] for world in whole.worlds] == ["M =", "F ="]
+
+
+def test_values_that_the_column_does_not_hold():
+    with pytest.warns(UserWarning, match="no row has sex = 'male'"):
+        stress(biased, TABLE, swap={"sex": ["F", "male"]})
+    table = TABLE.assign(skill=pd.array([-2] * 500, "Int64"), sex="F")
+    assert (
+        stress(lambda rows: expit(rows["skill"].astype(float)), table, swap={"skill": [0.5]}).flip_rate.value
+        == 1
+    )
+
+
+def test_an_average_over_a_column_that_the_model_lacks_is_refused():
+    table = TABLE.assign(sex=IS_MAN)
+    model = LogisticRegression().fit(table, np.where(SKILL > 0, "yes", "no"))
+    assert list(AveragedPredictor(model, swap=table["sex"]).classes_) == ["no", "yes"]
+    with pytest.raises(CfinvError, match="did you mean 'sex'"):
+        AveragedPredictor(model, swap={"sez": [False, True]})
 
 
 def test_a_constant_model_is_inconclusive():
@@ -147,6 +175,8 @@ def test_a_rewrite_that_cannot_be_undone_is_not_called_invariant():
     [
         (lambda: stress(biased, TABLE), "either swap"),
         (lambda: stress(biased, TABLE, swap={"sez": ["F", "M"]}), "did you mean 'sex'"),
+        (lambda: stress(biased, TABLE, swap={"sex": ["f", "m"]}), "did you mean 'F'"),
+        (lambda: stress(LinearRegression(), TABLE, swap="sex"), "is a regressor"),
         (lambda: stress(biased, TABLE, swap="skill"), "list some"),
         (lambda: stress(biased, TABLE[IS_MAN], swap="sex"), "no row differs"),
         (lambda: stress(biased, TABLE, swap="sex", levels=[0, 1]), "ignored"),
