@@ -6,6 +6,7 @@ import lzma
 import os
 import re
 import tomllib
+import warnings
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -17,9 +18,11 @@ from typing import Any
 from cfinv.errors import CfinvError, LimitError, located, unknown
 from cfinv.io.files import write_text
 from cfinv.io.source import Source, decode
+from scm.core.carets import suspect_numbers, with_xor_calls
 from scm.core.conditional_tables import ConditionalTable
 from scm.core.distributions import write_noise
 from scm.core.equations import Expression
+from scm.core.expressions import syntax_tree
 from scm.core.model import CausalModel
 from scm.core.networks import CoupledModel
 from scm.core.noise import FiniteNoise
@@ -71,7 +74,34 @@ def parse_sections(text: str, as_json: bool) -> dict[str, Any]:
             raise unknown("section", section, _SECTIONS)
         if not isinstance(content, dict):
             raise CfinvError(f"{section} must be a section of names and entries")
+    equations = document.get("equations", {})
+    doubtful = [
+        name for name, entry in equations.items() if isinstance(entry, str) and suspect_numbers(entry)
+    ]
+    if doubtful and _is_as_saved(document, text, as_json):
+        for name in doubtful:
+            with located(f"equation {name}"):
+                equations[name] = with_xor_calls(syntax_tree(equations[name]))
+            warnings.warn(
+                f"equation {name} is read as {equations[name]!r:.200}, since ^ is exclusive or in a saved "
+                "model; write ** if a power was meant, or save the model again if not",
+                stacklevel=3,
+            )
     return {"noise": {}} | document
+
+
+def _is_as_saved(document: dict[str, Any], text: str, as_json: bool) -> bool:
+    """Whether the text is, to the letter, what ``save`` writes. That holds probabilities as text."""
+    laws = [
+        list(law.values()) if isinstance(law, dict) else law for law in document.get("noise", {}).values()
+    ]
+    if not all(isinstance(law, list) and all(isinstance(each, str) for each in law) for law in laws):
+        return False
+    try:
+        written = json.loads(json.dumps(document, default=float))  # a table's decimals were floats
+        return text.replace("\r\n", "\n") == (_as_json(written) if as_json else _as_toml(written))
+    except (TypeError, ValueError, RecursionError):
+        return False
 
 
 def is_json(path: str | os.PathLike[str]) -> bool:
@@ -91,7 +121,7 @@ def save(model: CausalModel, path: str | os.PathLike[str]) -> None:
     """Write ``model`` atomically."""
     if (ending := Path(path).suffix.lower()) in (".bif", ".gz", ".bz2", ".xz", ".zip"):
         raise CfinvError(f"a model is saved as .toml or .json, not as {ending}")
-    text = json.dumps(to_document(model), indent=2) + "\n" if is_json(path) else dumps(model)
+    text = _as_json(to_document(model)) if is_json(path) else dumps(model)
     write_text(path, text)
 
 
@@ -99,6 +129,15 @@ def dumps(model: CausalModel, comment: str = "") -> str:
     """The model as the text of a TOML file that starts with ``comment``."""
     import textwrap
 
+    lines = [f"# {line}\n" for paragraph in comment.splitlines() for line in textwrap.wrap(paragraph, 100)]
+    return "".join([*lines, "\n" if lines else "", _as_toml(to_document(model))])
+
+
+def _as_json(document: dict[str, Any]) -> str:
+    return json.dumps(document, indent=2) + "\n"
+
+
+def _as_toml(document: dict[str, Any]) -> str:
     import tomlkit
 
     def inline(entry: Any) -> Any:
@@ -110,10 +149,9 @@ def dumps(model: CausalModel, comment: str = "") -> str:
 
     sections = {
         name: part if name == "coupling" else {key: inline(part[key]) for key in part}
-        for name, part in to_document(model).items()
+        for name, part in document.items()
     }
-    lines = [f"# {line}\n" for paragraph in comment.splitlines() for line in textwrap.wrap(paragraph, 100)]
-    return "".join([*lines, "\n" if lines else "", tomlkit.dumps(sections)])
+    return tomlkit.dumps(sections)
 
 
 def to_document(model: CausalModel) -> dict[str, Any]:

@@ -197,3 +197,16 @@ def test_a_caret_that_looks_like_a_power_is_refused(text):
 )
 def test_exclusive_or_keeps_its_meaning(text, values):
     assert [with_equation(text).expectation(f"Y(X=1, U={u})") for u in range(3)] == values
+
+
+@pytest.mark.parametrize("suffix", [".toml", ".json"])
+def test_only_a_file_as_saved_keeps_a_doubtful_caret(tmp_path, suffix):
+    with_equation("X").replace(equations={"H": lambda X: X / 2, "Y": "U + 0"}).save(
+        file := tmp_path / f"a{suffix}"
+    )
+    file.write_text(saved := file.read_text().replace("U + 0", "X + U^2"))
+    with pytest.warns(UserWarning, match=r"Y is read as 'xor\(X \+ U, 2\)'"):
+        assert scm.load(file).expectation("Y(X=1, U=2)") == 1
+    file.write_text(saved.replace('"1/2"', "0.5"))
+    with pytest.raises(CfinvError, match="looks like a power"):
+        scm.load(file)
