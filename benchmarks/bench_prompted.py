@@ -1,13 +1,18 @@
 """Prompted models: an endpoint against its allowed concurrency, and a local model against a pipeline.
 
-python -m benchmarks.bench_prompted [FILE COLUMN] takes the texts from a file instead of generating them.
+python -m benchmarks.bench_prompted [FILE COLUMN ROWS] times the local model alone, on rows of a file.
 """
 
+import json
 import multiprocessing
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 from random import Random
+from urllib.parse import urlsplit
 
 import torch
 import transformers
@@ -49,12 +54,28 @@ def serve(address, stop):
         stop.wait()
 
 
+def bare(url, requests, concurrency):
+    """The seconds for as many requests by plain connections that read nothing: what the machine permits."""
+    body = json.dumps({"messages": [{"content": "a"}]}).encode()
+
+    def send(count):
+        with closing(HTTPConnection(urlsplit(url).netloc)) as connection:
+            for _ in range(count):
+                connection.request("POST", "/", body)
+                connection.getresponse().read()
+
+    start = time.perf_counter()
+    with ThreadPoolExecutor(concurrency) as pool:
+        list(pool.map(send, (len(range(thread, requests, concurrency)) for thread in range(concurrency))))
+    return time.perf_counter() - start
+
+
 def endpoint_rows():
     """The whole stress test in wall time, with the server in a process of its own and an empty cache."""
     address, stop = multiprocessing.Queue(), multiprocessing.Event()
     multiprocessing.Process(target=serve, args=(address, stop), daemon=True).start()
     url = address.get()
-    for concurrency, rows in ((1, 1), (4, 100), (8, 200), (32, 800), (64, 1600)):
+    for concurrency, rows in ((1, 1), (4, 100), (8, 200), (16, 400), (32, 800)):
         with tempfile.TemporaryDirectory() as cache:
             endpoint = textexp.Endpoint(url, api_key="", concurrency=concurrency, cache=cache)
             model = textexp.Classifier("mock", prompt="{text}", labels=["yes", "no"], endpoint=endpoint)
@@ -64,14 +85,11 @@ def endpoint_rows():
         sent = int(model.notes[0].split()[2].strip(".").replace(",", ""))
         floor = sent * LATENCY / concurrency
         if rows > 1:  # the first run loads the libraries
-            yield (
-                concurrency,
-                sent,
-                duration(seconds),
-                duration(floor),
-                f"{seconds / floor - 1:.0%}",
-                duration(processor / sent),
+            times = (
+                f"{duration(each)} (+{each / floor - 1:.0%})"
+                for each in (seconds, bare(url, sent, concurrency))
             )
+            yield concurrency, sent, duration(floor), *times, duration(processor / sent)
     stop.set()
 
 
@@ -109,10 +127,10 @@ def main():
     if not sys.argv[1:]:
         print_table(
             f"A stress test of an endpoint that takes {duration(LATENCY)}",
-            ["concurrency", "requests", "cfinv", "floor", "above it", "processor time a request"],
+            ["concurrency", "requests", "floor", "cfinv", "bare connections", "processor time a request"],
             endpoint_rows(),
         )
-    texts = columns.texts(read_table(sys.argv[1]), sys.argv[2]) if sys.argv[1:] else generated(500)
+    texts = columns.texts(read_table(sys.argv[1]), sys.argv[2], "") if sys.argv[1:] else generated(500)
     print_table(
         f"{MODEL}, {torch.get_num_threads()} threads, pipeline batches of {BATCH}",
         [
@@ -123,7 +141,7 @@ def main():
             "sorted by length",
             "same label, where the pipeline wrote one",
         ],
-        local_rows(Random(0).sample(texts, ROWS)),
+        local_rows(Random(0).sample([*filter(None, texts)], int(sys.argv[3]) if sys.argv[3:] else ROWS)),
     )
 
 
