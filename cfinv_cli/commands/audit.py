@@ -8,14 +8,16 @@ import typer
 from cfinv.errors import CfinvError
 from cfinv.report.results import Result
 from cfinv_cli import options
+from cfinv_cli.commands import _classifier_options as shared
 from cfinv_cli.options import flag
 
 _GATE, _TEST, _TEXTS = "A gate for CI", "Decisions and the test", "Score texts in place of --prediction"
 _ROWS = "What a row stands for"
 _STRUCTURE_HELP = get_args(options.StructureOption)[1].help
-_OF_THE_MODEL = ("model", "text", "text_pair", "output", "max_length")
+_OF_THE_MODEL = ("model", "text", "text_pair", "output", "max_length", "prompt", "endpoint")
 
 
+@shared.with_endpoints()
 def audit(
     context: typer.Context,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A table of rows not used in training.")],
@@ -68,6 +70,8 @@ def audit(
     text_pair: Annotated[str | None, flag("The second text of each pair.", "COL", _TEXTS)] = None,
     output: Annotated[str | None, flag("Audit this label's probability alone.", "LABEL", _TEXTS)] = None,
     max_length: Annotated[int | None, flag("Cut texts to N tokens.", "N", _TEXTS, min=1)] = None,
+    prompt: shared.Prompt = None,
+    endpoint: shared.Address = None,
     missing: options.Missing = None,
     categorical: options.Categorical = None,
     header: options.Header = None,

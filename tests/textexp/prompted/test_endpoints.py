@@ -112,6 +112,46 @@ def test_the_command_counts_flips_from_parsed_answers_and_from_log_probabilities
         )
 
 
+def test_audit_features_templates_and_judges_take_an_endpoint_on_the_command_line(cli, tmp_path):
+    table = {"text": TEXTS, "y": ["no", "yes"] * 6, "z": np.arange(12) // 6, "other": TEXTS[::-1]}
+    pd.DataFrame(table).assign(template=[f"{text} at {{age}}" for text in TEXTS]).to_csv(tmp_path / "t.csv")
+    (tmp_path / "one.txt").write_text("{text}")
+    (tmp_path / "two.txt").write_text("{text} {first} {second}")
+    with serving(lambda prompt, _: "no" if "at 60" in prompt else fair(prompt)) as server:
+        file, model = (
+            tmp_path / "t.csv",
+            ["--labels", "yes,no", "--endpoint", server.url, "--json", "--prompt"],
+        )
+        one = [*model, tmp_path / "one.txt", "--text"]
+        audit = [
+            "audit",
+            file,
+            "--model",
+            "judge",
+            *one,
+            "text",
+            "--z",
+            "z",
+            "--y",
+            "y",
+            "--structure",
+            "anti-causal",
+        ]
+        assert cli(*audit, "--dry-run").json["requests"] == 12
+        assert {group["accuracy"] for group in cli(*audit).json["groups"]} == {1}
+        found = cli("features", "judge", file, *one, "text", "--feature", "good", "--replacements", "poor")
+        assert found.json["features"][0]["pn"] == 1
+        found = cli("stress", "judge", file, *one, "template", "--fill", "age=20, 60")
+        assert [(each["term"], each["difference"]) for each in found.json["terms"]] == [
+            ("20", 0.5),
+            ("60", -0.5),
+        ]
+        found = cli(
+            "stress", "judge", file, *model, tmp_path / "two.txt", "--text", "z", "--answers", "text,other"
+        )
+        assert found.json["first_position_rate"] == 1
+
+
 def test_numbered_labels_are_not_taken_for_positions():
     with serving(lambda prompt, _: "1" if "good" in prompt else "0") as server:
         assert classifier(server, labels=[1, 0]).answer(TEXTS[:2]).names.tolist() == ["0", "1"]
