@@ -82,12 +82,9 @@ class Draws:
             raise CfinvError(f"the sampler did not converge (R-hat {tempered.r_hat():.2f}); {remedy}")
         if weighed:
             raise CfinvError(f"{draws:,} draws are worth only {worth:.1f} for so rare a unit; {remedy}")
-        named = (
-            ", ".join([*evidence.points, *evidence.blurred, *map(str, evidence.conditions)]) or "selection"
-        )
         caveat = f"; if it is only very rare, {remedy}" if evidence.free else ""
         raise NoDrawFitsError(
-            f"impossible evidence: none of {draws:,} draws agrees with {named:.300}{caveat}"
+            f"impossible evidence: none of {draws:,} draws agrees with {evidence!s:.300}{caveat}"
         )
 
     @classmethod

@@ -1,6 +1,6 @@
 """Evidence as a likelihood on the noise that it leaves free."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,12 +11,13 @@ from scm.core.expressions import Constant, Operation, Term, is_rational, mention
 from scm.core.model import CausalModel
 from scm.core.values import Variable
 from scm.montecarlo.propagation import as_column, float_type, keep_chances, parent_values, unit_law
-from scm.montecarlo.sampling import pilot
+from scm.montecarlo.sampling import pilot, unit_shapes
 from scm.montecarlo.worlds import Worlds, constant
 
 #: The free part of Gaussian noise that linear observations have been conditioned on. No variable is so named.
 GAUSSIAN = ""
 _LEAST_SHORTFALL = 1e-9
+_NEGATIONS = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 
 
 class Score(NamedTuple):
@@ -72,7 +73,12 @@ class Evidence:
         model.check_names([*points, *mentioned(conditions)])
         for name, value in points.items():
             model.code(name, value) if name in model.domains else constant(model, name, value, 1)
-        self.model, self.points, self.conditions = model, dict(points), conditions
+        self.model, self.points, self.conditions = model, dict(points), list(conditions)
+        self._named = [*points, *map(str, conditions)]
+        if not (model.is_finite or tolerance):
+            from scm.montecarlo.inversion import implied_values
+
+            self.points |= implied_values(model, points)
         self.selected_on, self.tolerance = model.selected_on if selected else (), tolerance
         self.inverses: dict[str, Any] = {}
         self.blurred: dict[str, Any] = {}
@@ -80,10 +86,11 @@ class Evidence:
         self.linear: set[str] = set()
         self._scales: dict[Term, float] = {}
         self._plan_continuous(
-            [name for name in points if name in model.equations and name not in model.domains]
+            [name for name in self.points if name in model.equations and name not in model.domains]
         )
         if tolerance and not self.blurred:
             raise CfinvError("every observation is matched exactly, so the tolerance would be ignored")
+        self._guides = list(self._thresholds())
         self._weighed = [n for n in model.order if n in self.points and n not in self.linear]
         #: What the weights of the units depend on.
         self.causes = set(model.ancestors(mentioned(conditions), stop=self._factual_stops())) - set(
@@ -141,6 +148,20 @@ class Evidence:
             remedy = "declare it Invertible, give an interval, or in scm.counterfactual give a tolerance"
             raise CfinvError(f"the equation of {name} cannot be solved for its noise: {remedy}")
 
+    def _thresholds(self) -> Iterator[Term]:
+        """Observed inequalities that were not solved, as conditions, whose distance can guide a sampler."""
+        for name in sorted(self.points.keys() - self.inverses.keys() - self.model.domains.keys()):
+            term = getattr(self.model.equations.get(name), "term", None)
+            if (
+                isinstance(term, Operation)
+                and term.symbol in _NEGATIONS
+                and not unit_shapes(self.model)[name]
+            ):
+                yield term if self.points[name] else Operation(_NEGATIONS[term.symbol], term.operands)
+
+    def __str__(self) -> str:
+        return ", ".join(self._named) or "selection"
+
     def _is_atom(self, name: str) -> bool:
         """Whether a variable is discrete, or has the observed value with positive probability."""
         values = to_array(pilot(self.model)[name]).reshape(len(pilot(self.model)[name]), -1)
@@ -186,7 +207,7 @@ class Evidence:
                 terms.append(
                     np.log(keep_chances(model, {s: worlds.column(Variable(s)) for s in self.selected_on}))
                 )
-        for condition in self.conditions:
+        for condition in (*self.conditions, *self._guides):
             shortfall += self._shortfall(condition, worlds)
         finite = [np.isfinite(term) for term in terms]
         log_likelihood = sum(
@@ -208,7 +229,7 @@ class Evidence:
     def _shortfall(self, condition: Term, worlds: Worlds) -> np.ndarray:
         """An inequality's is a distance, which can lead a sampler into a tail. Any other's is 1."""
         fails = ~worlds.holds(condition)
-        if not isinstance(condition, Operation) or condition.symbol not in ("<", "<=", ">", ">="):
+        if not isinstance(condition, Operation) or condition.symbol not in _NEGATIONS:
             return fails
         margin = np.nan_to_num(worlds.numbers(Operation("-", condition.operands)).astype(float), nan=np.inf)
         scale = self._scales.setdefault(condition, float(np.abs(margin).clip(max=1e100).mean()) or 1)
@@ -226,7 +247,7 @@ def _agree(computed: Any, observed: Any) -> np.ndarray:
     if isinstance(computed, FiniteColumn):
         return computed.codes == observed.codes
     first, second = to_array(computed), to_array(observed)
-    rounding = 8 * np.finfo(first.dtype).eps if first.dtype.kind == "f" else 0
+    rounding = 64 * np.finfo(first.dtype).eps if first.dtype.kind == "f" else 0
     return np.isclose(first, second, rtol=rounding, atol=rounding).reshape(len(first), -1).all(1)
 
 

@@ -17,6 +17,7 @@ from scm.core.quantiles import Quantile
 from scm.core.values import Variable
 from scm.montecarlo.propagation import parent_values
 from scm.montecarlo.sampling import pilot, unit_shapes
+from scm.montecarlo.worlds import constant
 
 Parents: TypeAlias = Mapping[str, Any]
 Solver: TypeAlias = Callable[[Any, Parents], Any]
@@ -151,6 +152,30 @@ def _undo(path: list[tuple[Operation, int]], value: Any, others: Parents) -> Any
         else:
             value = value - other if symbol == "+" else value / other if symbol == "*" else value * other
     return value
+
+
+def implied_values(model: CausalModel, points: Mapping[str, Any]) -> dict[str, Any]:
+    """What observed values fix of unobserved equations, as X = exp(H) fixes H."""
+    known, implied = dict(points), {}
+    for name in reversed(model.ancestors(points)):
+        equation, unknown = model.equations.get(name), set(model.parents(name)) - known.keys()
+        if name not in known or not isinstance(equation, Expression) or len(unknown) != 1:
+            continue
+        (parent,) = unknown
+        if parent in model.noise or parent in model.domains or not (path := _path(equation.term, parent)):
+            continue
+        columns = {
+            each: constant(model, each, known[each], 1) for each in {name, *equation.parents} - unknown
+        }
+        value = _undo(path, columns[name].double(), parent_values(model, name, columns))
+        like = pilot(model)[parent]
+        if (
+            value.isfinite().all()
+            and value.shape[1:] == like.shape[1:]
+            and len(like.unique(dim=0)) == len(like)
+        ):
+            known[parent] = implied[parent] = value[0].numpy()
+    return implied
 
 
 def _offset_and_slope(equation: Equation, noise: str, others: Parents, like: Any) -> tuple[Any, Any]:

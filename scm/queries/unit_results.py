@@ -191,6 +191,9 @@ class Counterfactual(Result):
         ][:_MOST_PANELS]
         figure, panels = subplots(1, len(columns), size=(1 + 2.6 * len(columns), 2.8), squeeze=False)
         for axes, (name, column, weights) in zip(panels[0], columns, strict=True):
+            if column.dtype.kind == "f":  # rounding must not split one value into several
+                scale = np.abs(column).max() or 1
+                column = np.round(column / scale, 6) * scale
             if column.dtype != object and len(set(column.tolist())) > _MOST_VALUES_SHOWN:
                 axes.hist(column, bins=40, weights=weights.astype(float), color=BLUE)
             else:

@@ -119,6 +119,13 @@ def test_a_formula_with_exp_is_solved_for_its_noise():
     assert covers(model.probability("T == 1", given="Y == 3"), chances[1] / chances.sum())
 
 
+def test_evidence_reaches_through_an_unobserved_equation():
+    model = scm.SCM({"T": ["1/2", "1/2"], "E": N}, {"H": "T + E", "X": "exp(H)", "Rare": "H > 7"})
+    assert scm.counterfactual(model, {"X": 2.0, "T": 0}, {"T": 1}).mean("X") == pytest.approx(2 * np.e)
+    tail = model.expectation("E", given="Rare == 1 and T == 0", draws=4000)
+    assert covers(tail, stats.truncnorm.mean(7, np.inf))
+
+
 def test_causation_behind_thresholds_matches_quadrature(probit, cli, tmp_path):
     prior, treated = stats.norm.pdf(GRID), stats.norm.cdf(GRID)
     with_it, without = stats.norm.cdf(GRID), stats.norm.cdf(GRID - 1)

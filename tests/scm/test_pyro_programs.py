@@ -151,3 +151,19 @@ def test_an_unknown_handler_gets_an_error_and_not_probability_0():
     with pytest.raises(ValueError, match="poutine.condition"):
         poutine.trace(Observe()(MODEL)).get_trace().log_prob_sum()
     assert np.isfinite(poutine.trace(poutine.do(MODEL, DATA)).get_trace().log_prob_sum().item())
+
+
+def test_pyros_own_weights_agree_with_a_sampled_query():
+    count = {"distribution": "poisson(exp(K))", "noise": "U"}
+    model = scm.SCM(
+        {"K": "normal(0, 1)", "U": "uniform(0, 1)", "E": "laplace(0, 1)"}, {"N": count, "X": "K + E"}
+    )
+    pyro.set_rng_seed(0)
+    with pyro.plate("units", 5000):
+        trace = poutine.trace(
+            poutine.condition(model, {"N": torch.tensor(4), "X": torch.tensor(0.5)})
+        ).get_trace()
+    trace.compute_log_prob()
+    weights = (trace.nodes["N"]["log_prob"] + trace.nodes["X"]["log_prob"]).softmax(0)
+    ours = model.expectation("K", given={"N": 4, "X": 0.5}, draws=5000).value
+    assert ours > 0.5 and float(weights @ trace.nodes["K"]["value"]) == pytest.approx(ours, abs=0.04)

@@ -33,14 +33,12 @@ def test_the_matched_penalty_cuts_counterfactual_changes_fivefold(name):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_the_matched_penalty_nears_the_invariant_rules_worst_domain(name):
+def test_the_matched_penalty_nears_the_invariant_rules_worst_case(name):
     result = simulated(name)
     # The Gaussian model's label means lie two standard deviations apart.
-    exact = (
-        result.references["exact invariant"]["worst_domain_accuracy"] if result.references else norm.cdf(1)
-    )
-    assert (runs_of(result, result.structure.signature)["worst_domain_accuracy"] >= exact - 0.02).all()
-    assert (runs_of(result, "none")["worst_domain_accuracy"] < exact - 0.1).all()
+    exact = result.references["exact invariant"]["worst_case_accuracy"] if result.references else norm.cdf(1)
+    assert (runs_of(result, result.structure.signature)["worst_case_accuracy"] >= exact - 0.02).all()
+    assert (runs_of(result, "none")["worst_case_accuracy"] < exact - 0.1).all()
 
 
 @pytest.mark.parametrize("name", ["graded-anti-causal", "graded-causal", "gaussian-anti-causal-selected"])
