@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from contextvars import ContextVar
 
-from cfinv.errors import CfinvError, LimitError, located, worded
+from cfinv.errors import CfinvError, LimitError, located, option, worded
 
 _DEFAULT_BYTES = 2e9
 _VARIABLE = "CFINV_MEMORY_LIMIT"
@@ -58,5 +58,5 @@ def too_large(what: str, needed: float) -> LimitError:
     return LimitError(
         f"the query is too large for exact inference: {what} (about {min(needed, 1e300) / 1e9:,.3g} GB), and "
         f"the memory limit is {allowed_bytes() / 1e9:.3g} GB; raise it, {how}, ask about fewer variables, "
-        "or sample the model"
+        f"or estimate it by sampling, with {option('draws')}"
     )
