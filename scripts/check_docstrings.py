@@ -33,6 +33,9 @@ WITHOUT_SOURCE |= {
     "load_classifier",
     "load_encoder",
     "text_predictor",
+    "dry_run",
+    "perturbed",
+    "read_terms",
 }
 
 Definition = ast.FunctionDef | ast.ClassDef

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import cycle
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,9 +12,6 @@ from matplotlib.lines import Line2D
 from cfinv.report import plotting
 from cfinv.stats import Estimate
 from estimators.sweeps.runs import ERM
-
-if TYPE_CHECKING:
-    from estimators.sweeps.result import Sweep
 
 _STYLES = {
     ERM: (plotting.GREY, "X"),
@@ -43,7 +40,7 @@ _AXIS_LABELS = {
 class Chart:
     """Draws the panels of a sweep."""
 
-    def __init__(self, sweep: "Sweep") -> None:
+    def __init__(self, sweep: Any) -> None:  # a Sweep, whose module imports this one
         self.sweep, self.summary, others = sweep, sweep.summary(), cycle(_OTHER_STYLES)
         self.styles = {name: _STYLES.get(name) or next(others) for name in self.summary["method"].unique()}
         self.references = list(zip(sweep.references.items(), cycle(_REFERENCE_STYLES)))

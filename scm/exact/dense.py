@@ -29,7 +29,7 @@ _SMALLEST_SAFE_FLOAT = 1e-250
 _GRID, _TINY = 1e14, 1e-9
 
 
-class Marginal(NamedTuple):
+class JointWeights(NamedTuple):
     """``weights[codes of the nodes] / scale`` is the probability of those codes and the evidence."""
 
     nodes: Sequence[int]
@@ -39,7 +39,7 @@ class Marginal(NamedTuple):
 
 def marginal(
     twin: Twin, kept: Collection[int], evidence: Sequence[tuple[int | Fixed, list[int]]], selected: bool
-) -> Marginal:
+) -> JointWeights:
     """The joint law of ``kept`` where each node of ``evidence`` has one of its listed codes."""
     return _Elimination(twin, kept, evidence, selected).run()
 
@@ -74,17 +74,17 @@ class _Elimination:
         self.number: type = float if self.in_floats else object
         self.scale: int | Fraction = 1
 
-    def run(self) -> Marginal:
+    def run(self) -> JointWeights:
         shape = [self.nodes[node].size for node in self.kept]
         if (needed := math.prod(shape) * _BYTES_PER_FLOAT) > allowed_bytes():
             raise too_large(f"it asks for the joint law of {len(shape)} variables", needed)
         if not (self.possible and all(self.codes.values())):
-            return Marginal(self.kept, np.zeros(shape, dtype=self.number), 1)
+            return JointWeights(self.kept, np.zeros(shape, dtype=self.number), 1)
         steps = self._schedule()
         if steps.cost > _MANY_CELLS:
             before = self.codes.copy()
             if not self._drop_unreachable_codes():
-                return Marginal(self.kept, np.zeros(shape, dtype=self.number), 1)
+                return JointWeights(self.kept, np.zeros(shape, dtype=self.number), 1)
             steps = steps if self.codes == before else self._schedule()
         cells = steps.most_cells + math.prod(shape)
         if (needed := cells * (_BYTES_PER_FLOAT if self.in_floats else _BYTES_PER_INTEGER)) > allowed_bytes():
@@ -95,11 +95,11 @@ class _Elimination:
             self.scale = Fraction(2) ** exponent
         found = found.transpose([scope.index(node) for node in self.kept if node in scope])
         if self.codes.keys().isdisjoint(self.kept):
-            return Marginal(self.kept, found.reshape(shape), self.scale)
+            return JointWeights(self.kept, found.reshape(shape), self.scale)
         weights = np.zeros(shape, dtype=found.dtype)
         places = np.ix_(*[self.codes.get(node, range(self.nodes[node].size)) for node in self.kept])
         weights[places] = found.reshape([self.sizes[node] for node in self.kept])
-        return Marginal(self.kept, weights, self.scale)
+        return JointWeights(self.kept, weights, self.scale)
 
     def _schedule(self) -> Schedule:
         """Choose the factors' scopes, in which a node with one code left has no axis, and their order."""

@@ -10,7 +10,7 @@ from typing import Any
 from cfinv.errors import CfinvError, located, unknown
 from scm.core.noise import FiniteNoise
 from scm.core.values import in_order, value_from_text
-from scm.io.bif_tables import Block, States, read_regular, read_table, words_in
+from scm.io.bif_tables import States, TableBlock, read_regular, read_table, words_in
 
 _QUOTED = r'"[^"\n]*+"'
 _IGNORED = re.compile(
@@ -41,7 +41,7 @@ def parse_bif(text: str) -> dict[str, Any]:
     if "//" in text or "/*" in text or "property" in text:  # what goes keeps its lines, for the messages
         text = _IGNORED.sub(lambda match: match[1] or " " + "\n" * match[0].count("\n"), text)
     states, matches = _declarations(text)
-    blocks: dict[str, Block] = {}
+    blocks: dict[str, TableBlock] = {}
     for match in matches:
         name, *parents = names = words_in(match[4].replace("|", ",")) or [""]
         if name in blocks or len(states.keys() & names) < len(names):
@@ -49,7 +49,7 @@ def parse_bif(text: str) -> dict[str, Any]:
             fault = f"{name} has a table already" if name in blocks else "a variable is listed twice"
             raise CfinvError(f"{_line(text, match.start(4))}: {strange[0] if strange else fault}")
         axes = tuple(map(states.__getitem__, parents))
-        blocks[name] = Block(name, tuple(parents), match[5], states[name].values, axes)
+        blocks[name] = TableBlock(name, tuple(parents), match[5], states[name].values, axes)
     if not states:
         raise CfinvError("the network has no variables")
     if len(blocks) < len(states):

@@ -30,7 +30,7 @@ class States(NamedTuple):
     values: tuple[Value, ...]
 
 
-class Block(NamedTuple):
+class TableBlock(NamedTuple):
     """``probability ( name | parents ) { body }``, with the states of those variables."""
 
     name: str
@@ -47,7 +47,7 @@ def words_in(text: str) -> list[str]:
     return list(filter(None, map(str.strip, text.split(",")))) if "," in text else text.split()
 
 
-def read_regular(blocks: Sequence[Block]) -> list[ConditionalTable] | None:
+def read_regular(blocks: Sequence[TableBlock]) -> list[ConditionalTable] | None:
     """All the tables at once, if each lists every row as "(a, b) 0.1, 0.9;" and is sound. Otherwise None.
 
     Programs write files this way. Their numbers are then JSON but for the brackets, which is quick to read.
@@ -97,7 +97,7 @@ def _row_numbers(labels: list[str], axes: tuple[States, ...]) -> dict[tuple[Valu
         return None
 
 
-def read_table(block: Block) -> ConditionalTable:
+def read_table(block: TableBlock) -> ConditionalTable:
     """One table in any of its forms: rows, a default row, or one list of all the probabilities."""
     name, parents, body, values, axes = block
     count = math.prod([len(axis.values) for axis in axes])
@@ -130,7 +130,7 @@ def read_table(block: Block) -> ConditionalTable:
     return table_from_checked(parents, rows, probabilities, values)
 
 
-def _setting(label: str, block: Block) -> tuple[Value, ...]:
+def _setting(label: str, block: TableBlock) -> tuple[Value, ...]:
     words = [label.strip()] if len(block.axes) == 1 and '"' not in label else words_in(label)
     if len(words) != len(block.axes):
         raise CfinvError(f"the row ({label:.60}) needs a state for each of {len(block.axes)} parents")
