@@ -45,7 +45,7 @@ def event_terms(model: CausalModel, event: Event | None) -> list[Term]:
     """The conditions that together make up ``event``."""
     if event is None:
         return []
-    if isinstance(event, Operation | Variable):
+    if isinstance(event, Operation):
         return conjuncts(event)
     if isinstance(event, str):
         with located("event"):

@@ -218,7 +218,8 @@ class Evidence:
     def _recover(self, name: str, worlds: Worlds) -> np.ndarray:
         model, inverse = self.model, self.inverses[name]
         others = {p: worlds.column(Variable(p)) for p in model.parents(name) if p != inverse.noise}
-        value = worlds.factual[name].to(float_type(model))
+        value = worlds.factual[name]
+        value = value if value.is_floating_point() else value.to(float_type(model))
         with located(f"observing {name}"):
             noise, density = inverse.recover(
                 unit_law(model.noise[inverse.noise]), value, parent_values(model, name, others)

@@ -204,6 +204,7 @@ def _is_rounding(error: Any, size: Any) -> Any:
 
 def _solve_affine(name: str, equation: Equation, noise: str, value: Any, others: Parents) -> Any:
     offset, slope = _offset_and_slope(equation, noise, others, value)
+    value = value.to(offset.dtype)  # in a model of mixed precision, the equation's own decides
     solved = (value - offset) / slope
     # The probe may have missed rare parents at which the equation is flat, or not affine.
     error = equation.on_tensors({**others, noise: solved}) - value

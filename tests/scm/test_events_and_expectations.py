@@ -58,7 +58,7 @@ def test_the_mean_of_a_long_sum():
 def test_what_has_no_exact_mean_is_refused():
     with pytest.raises(CfinvError, match="'low' is not a number"):
         scm.SCM({"G": {"low": "1/2", "high": "1/2"}}).expectation("G")
-    with pytest.raises(CfinvError, match="not finite"):
+    with pytest.raises(CfinvError, match="W is a vector"):
         scm.example("gaussian-causal").expectation("W")
     with pytest.raises(CfinvError, match="expected an expression"):
         XOR.expectation({"Y": 1})

@@ -66,6 +66,19 @@ def test_a_unit_keeps_its_quantile():
     assert (result.mean("C"), result.mean("D")) == pytest.approx((c, (1 + c) / 1.4), rel=1e-4)
 
 
+def test_a_float32_network_beside_a_float64_quantile():
+    layer = torch.nn.Linear(2, 1)
+
+    def program():
+        a = pyro.sample("A", dist.Normal(torch.zeros(2), 1.0).to_event(1))
+        t = pyro.sample("T", dist.Categorical(torch.tensor([0.2, 0.3, 0.5])))
+        b = pyro.sample("B", dist.Normal(layer(a)[0].tanh() + torch.tensor([0.0, 1.0, 5.0])[t], 1.0))
+        pyro.sample("C", dist.Exponential(b.exp()))
+
+    result = scm.counterfactual(scm.from_pyro(program), {"T": 0, "B": 0.1, "C": 0.3}, {"T": 1}, draws=500)
+    assert (result.mean("B"), result.mean("C")) == pytest.approx((1.1, 0.3 / np.e), rel=1e-4)
+
+
 def test_a_multivariate_normal_site():
     def program():
         x = pyro.sample("X", dist.Normal(0.0, 1.0))
