@@ -55,7 +55,8 @@ def reference() -> Iterator[str]:
     yield (
         "`make docs` writes this page from the code. Every command takes `--json`, which "
         "prints one JSON object "
-        "alone, and `--report FILE.html`, which also writes a self-contained page. In JSON, "
+        "alone, and `--report FILE.html`, which also writes a self-contained page. `--force` replaces "
+        "[an output that is not cfinv's own](data-files.md#writing). In JSON, "
         "exact numbers are "
         'strings such as `"3/16"` and undefined ones are `null`. Progress goes to standard error. '
         "The exit status is "
@@ -66,7 +67,7 @@ def reference() -> Iterator[str]:
         yield f"## `cfinv {name}`"
         yield " ".join(command.help.split("\n\n")[0].split())
         types = typing.get_type_hints(inspect.unwrap(command.callback)) | {"check": bool}
-        options = [option for option in command.params if option.name not in ("as_json", "report")]
+        options = [option for option in command.params if option.name not in ("as_json", "report", "force")]
         yield table(
             ["Argument", "Default", "Meaning"],
             [_option_row(option, types[option.name]) for option in options],
