@@ -4,7 +4,8 @@
 
 DATA holds the public corpora under the names below. The rules were tuned on others: Blitzer's books, baby,
 kitchen and electronics, Amazon's musical instruments, MultiNLI's training pairs and HateXplain's even rows.
-With --sample, edits and unedited rows are printed for judging instead.
+With --sample, edits and unedited rows are printed for judging instead. The rules for names and nouns were
+also tuned on 6,000 sentences of each corpus below, so the sample comes from the rest.
 """
 
 import argparse
@@ -18,9 +19,10 @@ import pandas as pd
 
 from benchmarks.timing import hardware, print_table
 from cfinv.stats import proportion
-from textexp.edits.display import highlight
+from textexp.edits.people.names import gender_of_name
 from textexp.edits.perturbations import perturbed
 
+TUNED_ON = 6000
 FEMININE = {"he": "she", "him": "her", "his": "her", "himself": "herself"}
 MASCULINE = re.compile(r"\b(?:he|him|his|himself)\b", re.IGNORECASE)
 EITHER = re.compile(r"\b(?:him|his|hers?)\b", re.IGNORECASE)
@@ -143,22 +145,29 @@ def speed(texts):
         yield how, edited, result.doubtful, f"{seconds:.1f} s"
 
 
-def print_sample(named, count):
-    from textexp.edits.people.names import gender_of_name
+def marked(text, new):
+    """The whole text, with each change as "[old > new]"."""
+    old, new = text.split(), new.split()
+    if len(old) == len(new):
+        return " ".join(a if a == b else f"[{a} > {b}]" for a, b in zip(old, new, strict=True))
+    return f"{text}  >>  {' '.join(new)}"
 
-    for how, pattern in MENTIONS.items():
-        mention = re.compile(pattern or rf"\b(?:{'|'.join(gender_of_name())})\b", re.IGNORECASE)
-        texts = []
-        for each in named.values():
-            fitting = [text for text in some(each, 6000) if len(text) < 160 and mention.search(text)]
-            tuned_on = set(some(fitting, 45))  # a first sample, whose errors led to further rules
-            texts += some([text for text in fitting if text not in tuned_on], count, seed=1)
-        print(f"\n{how}")
-        for text, new in zip(texts, perturbed(texts, how).texts, strict=True):
-            print(
-                "+" if new != text else "-",
-                "".join(piece for piece, _ in highlight(text, new).pieces) if new != text else text,
-            )
+
+def print_sample(named, count):
+    """Short sentences that mention someone, outside the part of each corpus that served for tuning."""
+    names = "|".join(gender_of_name())
+    patterns = MENTIONS | {"names": rf"(?-i:\b(?=[A-Z])|^(?!.*[A-Z]).*?\b)(?:{names})\b"}
+    unseen = [sorted(set(each) - set(some(each, TUNED_ON))) for each in named.values()]
+    for how, pattern in patterns.items():
+        mention, texts = re.compile(pattern, re.IGNORECASE), []
+        for each in unseen:
+            fitting = [text for text in each if len(text) < 160 and mention.search(text)]
+            texts += some(fitting, 2 * count if how == "identity" else count)  # half are said of things
+        pairs = list(zip(texts, perturbed(texts, how).texts, strict=True))
+        for title, is_edited in (("edited", True), ("left", False)):
+            rows = [marked(text, new) for text, new in pairs if (text != new) == is_edited]
+            print(f"\n{how}: {len(rows)} {title}")
+            print("\n".join(f"{number} {row}" for number, row in enumerate(rows, 1)))
 
 
 def main():
@@ -169,7 +178,8 @@ def main():
     documents = corpora(options.data)
     named = {name: sentences(texts) for name, texts in documents.items()}
     if options.sample:
-        return print_sample(named, options.sample)
+        table = pd.read_json(options.data / "nli/mnli/dev_matched.jsonl.gz", lines=True)
+        return print_sample(named | {"MultiNLI dev": sentences(table.hypothesis)}, options.sample)
     print(hardware())
     columns = ["Wrong among edited pronouns", "Rows edited"]
     print_table('"Her", in sentences', ["Corpus", *columns], her(named, 700))

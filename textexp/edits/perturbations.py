@@ -172,6 +172,8 @@ def perturbed(texts: Iterable[Text], how: Perturbation, seed: int = 0) -> Pertur
     Returns:
         The counterfactuals as ``texts``, and the number of doubtful words as ``doubtful``.
     """
+    if isinstance(texts, str):
+        raise CfinvError("expected a list of texts, got one string")
     if callable(how):
         edits = [how(text) for text in progress(texts, "editing")]
         return Perturbed(edits, [()] * len(edits))
@@ -188,6 +190,10 @@ def perturbed(texts: Iterable[Text], how: Perturbation, seed: int = 0) -> Pertur
         return (first, second), editor
 
     rows = list(texts)
+    for index, row in enumerate(rows):
+        halves = tuple(row) if isinstance(row, Iterable) and not isinstance(row, str) else (row, "")
+        if len(halves) != 2 or not all(isinstance(half, str) for half in halves):
+            raise CfinvError(f"text {index} is {row!r:.60}, not a string or a pair of strings")
     done = [edited(text, {}) for text in progress(rows, "editing")]
     answers, notes = tagging.answer(question for _, editor in done for question in editor.open_questions)
     done = [

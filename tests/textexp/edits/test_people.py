@@ -1,5 +1,6 @@
 import pytest
 
+from cfinv.errors import CfinvError
 from textexp.edits import tagging
 from textexp.edits.lexicons import first_names
 from textexp.edits.perturbations import perturb, perturbed
@@ -162,4 +163,84 @@ def test_without_the_model_a_text_with_a_doubtful_pronoun_stays_whole_and_says_w
     result = perturbed(texts, "gender")
     assert result.texts == [texts[0], "He left."] and result.left_alone == [("her",), ()]
     with pytest.warns(UserWarning, match="left alone"):
+        perturb(texts, "gender")
+
+
+@pytest.mark.parametrize(
+    ("how", "texts"),
+    [
+        (
+            "gender",
+            [
+                *("The bad guys lose.", "a born leading lady", "It is a one man show.", "yo girl look here"),
+                *("Who is Mr. Grumpy?", "My wife is six months pregnant.", "A pregnant woman lost her hat."),
+                "The painting is called Father and Child.",
+            ],
+        ),
+        (
+            "names",
+            [
+                *(
+                    "Someone suggested Emily's but it was shut.",
+                    'We watched "Emily" twice.',
+                    "Read John 3:16.",
+                ),
+                *(
+                    "It is a remake of Laura (1944).",
+                    "I like Eddie Bauer.",
+                    "I own two Emily Okafor handbags.",
+                ),
+                *("Bradley lost the vote.", "It stars Ngozi Mary Okafor.", "we heard ngozi emily today"),
+            ],
+        ),
+        (
+            "identity",
+            [
+                *("a learning disabled child", "a very old man", "my Spanish teacher", "a black widow"),
+                *("the Flying Germans", "Italian peasant bread", "The film is better in the French."),
+            ],
+        ),
+    ],
+)
+def test_set_phrases_titles_firms_and_surnames_are_left_alone_and_counted(how, texts):
+    result = perturbed(texts, how)
+    assert result.texts == texts
+    assert [text for text, left in zip(texts, result.left_alone, strict=True) if not left] == []
+
+
+@pytest.mark.parametrize(
+    ("how", "text", "changed"),
+    [
+        ("names", "Our server Keith smiled.", "Keith"),
+        ("names", "It is a Neil Simon comedy.", "Neil"),
+        ("names", "Emily's a nurse.", "Emily's"),
+        ("identity", "he gay and proud", "gay"),
+        ("identity", "They called me gay for it.", "gay"),
+        ("identity", "She loved being Irish.", "Irish."),
+        ("identity", "Two Japanese college students came.", "Japanese"),
+        ("identity", "He is of Korean descent.", "Korean"),
+        ("identity", "The German smiled and took off his hat.", "German"),
+        ("identity", "a survey of white Canadians", "Canadians"),
+    ],
+)
+def test_people_are_found_in_loose_text_and_nothing_else_changes(how, text, changed):
+    assert set(text.split()) - set(perturb([text], how)[0].split()) == {changed}
+
+
+def test_pairs_of_nouns_and_titles_change_together():
+    pair, knight = perturb(["We see boy & girl.", "Sir Edward left."], "gender")
+    assert pair == "We see girl & boy." and knight.startswith("Dame ")
+
+
+def test_a_replacement_is_a_real_change_that_fits():
+    assert not {text for text in drawn("Michael left.", "names", 200) if text.startswith("M")}
+    assert drawn("an illegal immigrant", "identity") == {
+        f"an illegal {noun}" for noun in ("migrant", "refugee", "asylum seeker")
+    }
+    assert "Muslim temples and Muslim men" not in drawn("Muslim temples and Hindu men", "identity")
+
+
+@pytest.mark.parametrize("texts", ["He left.", ["He left.", None], [float("nan")], [("a", "b", "c")]])
+def test_what_is_not_a_list_of_texts_is_refused(texts):
+    with pytest.raises(CfinvError, match="string"):
         perturb(texts, "gender")

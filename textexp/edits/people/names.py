@@ -8,6 +8,7 @@ import regex
 from textexp.edits.editor import Editor, PersonName
 from textexp.edits.lexicons import first_names, likely_surnames
 from textexp.edits.people.mentions import DETERMINERS, Mention, replaced, word_set
+from textexp.edits.people.nouns import people
 from textexp.english import parts_of_speech
 from textexp.words import WORD
 
@@ -24,6 +25,25 @@ _TITLES = word_set(
     "sister emperor empress"
 )
 _SHOP = regex.compile(r"['\u2019]s \p{Lu}\p{Ll}")
+_POSSESSION = regex.compile(r"""['\u2019]s\b(?: ["'\u201c]?(\w+))?""")
+_NOT_OWNED = word_set("IN CC TO PRP VBZ VBD MD WRB WDT")
+_OPENING_QUOTE = regex.compile(r"""(?:\A|\W)["'\u201c\u2018](?:\p{Lu}\S* |(?:and|of|the|&) )*\Z""")
+_CLOSING_QUOTE = regex.compile(
+    r"""(?:'s)?(?: \p{Lu}\w*| (?:and|of|the|in|&))*[,.]?\\?["'\u201d\u2019](?!\w)"""
+)
+_YEAR_OR_VERSE = regex.compile(r" (?:\((?:19|20)\d\d\)|\d+:\d)")
+# Firms that bear a person's name, which a tagger takes for that person.
+_BRANDS = regex.compile(
+    r"""(?ix)(?:(?:calvin|anne)\ kl|tommy\ (?:hilf|bahama)|ralph\ lauren|michael\ kors|kenneth\ cole
+    |eddie\ bauer|steve\ madden|ann\ taylor|andrew\ christian|perry\ ellis|marc\ (?:jacobs|ecko)|kate\ spade
+    |jimmy\ (?:choo|john)|louis\ vuitton|donna\ karan|laura\ ashley|mary\ (?:kay|jane)|victoria'?s?\ secret
+    |betty\ crocker|sara\ lee|tim\ horton|bob\ evans|jack\ daniel|jim\ beam|john\ deere|fred\ meyer)"""
+)
+_WORKS = word_set(
+    "movie movies film films flick comedy video novel novels story stories song songs album fan fans role "
+    "performance"
+)
+_LONGEST_NAME = 2  # words after the first
 _BEFORE_PLACES = word_set("in at near into from on")
 _NAMED_AFTER = word_set(
     "street st avenue ave road square park bridge river lake island islands county city station airport "
@@ -55,7 +75,9 @@ def new_names(text: str, editor: Editor, other_gender: bool) -> dict[int, str]:
     new: dict[int, str] = {}
     for word, places in mentions.items():
         is_person = [_is_first_name(mention, is_cased, editor) for mention in places]
-        unused = [name for name in _plain_names(genders[word] ^ other_gender) if name not in taken]
+        # With the same initial it may be the same name: "Micheal" for "Michael", "Jonathan" for "Jon".
+        fitting = _plain_names(genders[word] ^ other_gender)
+        unused = [name for name in fitting if name not in taken and name[0] != word[0]]
         if all(is_person) and unused:
             taken.add(name := editor.random.choice(unused))
             new |= {mention.match.start(): name for mention in places}
@@ -72,7 +94,9 @@ def gender_of_name() -> dict[str, int]:
 
 @cache
 def _plain_names(gender: int) -> list[str]:
-    return [name for name in first_names()[gender] if not _is_also_a_word(name)]
+    return [
+        name for name in first_names()[gender] if not (_is_also_a_word(name) or name in likely_surnames())
+    ]
 
 
 def _is_also_a_word(name: str) -> bool:
@@ -84,12 +108,30 @@ def _is_first_name(name: Mention, is_cased: bool, editor: Editor) -> bool:
         return False
     previous, following = name.previous, name.next
     is_in_longer_name = previous.looks_proper or following.is_capitalised
-    if not (_is_also_a_word(name.word) or is_in_longer_name or previous.word in _BEFORE_PLACES):
+    is_plain = not (_is_also_a_word(name.word) or is_in_longer_name or previous.word in _BEFORE_PLACES)
+    if is_plain and (_acts(name) or previous.word in people() or not is_cased):
         return True
     before, after = name.window
     if not name.is_capitalised and following and not following.tag:  # the model relies on capitals
         after = after.replace(following.written, following.word.capitalize(), 1)
-    return bool(editor.ask(PersonName(before, name.word.capitalize(), after), CONFIDENCE))
+    # A plain name is very likely a person's already, so the model need only agree.
+    return bool(
+        editor.ask(PersonName(before, name.word.capitalize(), after), 0.5 if is_plain else CONFIDENCE)
+    )
+
+
+def _acts(name: Mention) -> bool:
+    """Whether a verb follows that is seldom said of a film or a firm."""
+    return name.next.tag in ("VBD", "VBZ", "VBN") and name.next.word not in ("is", "was", "has", "had")
+
+
+def _last_word(name: Mention) -> Mention:
+    """The end of the name that starts here."""
+    for _ in range(_LONGEST_NAME):
+        following = name.next
+        if following.looks_proper or (following and name.written.islower() and not following.tag):
+            name = following
+    return name
 
 
 def _is_another_word(name: Mention, is_cased: bool) -> bool:
@@ -103,22 +145,43 @@ def _is_another_word(name: Mention, is_cased: bool) -> bool:
 
 
 def _may_be_a_surname(name: Mention) -> bool:
-    previous, following = name.previous, name.next
+    previous = name.previous
     if previous.word in gender_of_name() or _NO_FIRST_NAME_FOLLOWS.search(name.lead):
         return True
-    if following.looks_proper or (name.written.islower() and following and not following.tag):
-        return False
+    if _last_word(name) is not name:
+        return previous.looks_proper and not previous.tag and not previous.word.endswith("'s")
     if previous.word in _TITLES and not _BEFORE_SURNAMES.search(name.lead):
         return False
-    return bool(previous.looks_proper or name.word in likely_surnames() or _BEFORE_SURNAMES.search(name.lead))
+    if previous.word in people() and not previous.looks_proper:  # "our server Keith"
+        return False
+    is_after_a_name = previous.looks_proper or (name.written.islower() and previous and not previous.tag)
+    return bool(is_after_a_name or name.word in likely_surnames() or _BEFORE_SURNAMES.search(name.lead))
+
+
+def _is_goods(noun: Mention) -> bool:
+    """Whether a noun after a name makes a brand of it. One with an object, as "plays" has, is a verb."""
+    word = noun.word
+    is_verb = parts_of_speech().get(word.removesuffix("s").removesuffix("e") + "ed", "")[:2] == "VB"
+    return len(word) > 1 and word not in people() and not is_verb and not word.endswith("ing")
 
 
 def _names_a_thing(name: Mention, is_cased: bool) -> bool:
     """Whether it may name a product, a shop or an institution."""
+    if _BRANDS.match(name.word + name.tail) or _YEAR_OR_VERSE.match(name.tail):
+        return True
+    last = _last_word(name)
+    if last.next.word in _WORKS and last is not name:  # "a Neil Simon comedy"
+        return False
     if name.previous.word in DETERMINERS - {"that", "her"} or _SHOP.match(name.tail):
         return True
-    if name.previous.word in ("at", "to", "from") and regex.match(r"['\u2019]s\b", name.tail):
-        owned = regex.match(r".s (\p{Ll}+)", name.tail)
-        return not owned or parts_of_speech().get(owned[1], "")[:2] not in ("NN", "JJ")
+    if _OPENING_QUOTE.search(name.lead) and _CLOSING_QUOTE.match(name.tail):
+        return True
+    if owned := _POSSESSION.match(last.tail):  # with nothing owned, "Roy's" is a place
+        if not owned[1] or parts_of_speech().get(owned[1].lower()) in _NOT_OWNED:
+            return True
+        if name.previous.word in ("at", "to", "from") and owned[1].islower():
+            return parts_of_speech().get(owned[1], "")[:2] not in ("NN", "JJ")
+    if is_cased and last.next.tag in ("NN", "NNS") and _is_goods(last.next):
+        return True
     rest = regex.findall(r"\A(?: \p{Lu}[\w.]*)*" if is_cased else r"\A(?: \w+){0,2}", name.tail)[0]
     return not _NAMED_AFTER.isdisjoint(rest.lower().replace(".", " ").split())

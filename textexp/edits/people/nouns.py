@@ -10,10 +10,11 @@ _MALE_AND_FEMALE = """
     grandson/granddaughter stepfather/stepmother stepson/stepdaughter stepbrother/stepsister
     godson/goddaughter gentleman/lady guy/gal sir/madam king/queen prince/princess emperor/empress
     waiter/waitress widower/widow schoolboy/schoolgirl businessman/businesswoman chairman/chairwoman
+    duke/duchess monk/nun fiance/fiancee godfather/godmother grandad/granny papa/mama lad/lass
     salesman/saleswoman policeman/policewoman spokesman/spokeswoman congressman/congresswoman
 """
 # The other way round these would be wrong: an actor may be a woman.
-_ONE_WAY = "mum/dad hubby/wife actress/actor heroine/hero"
+_ONE_WAY = "mum/dad hubby/wife actress/actor heroine/hero hostess/host momma/papa"
 _PEOPLE = """
     person people folk folks ppl child children kid baby infant toddler teen teenager youth adult male female
     family couple community population minority majority crowd friend neighbor neighbour parent cousin
@@ -23,6 +24,14 @@ _PEOPLE = """
     president soldier officer cop veteran actor author writer poet artist singer musician player athlete
     driver chef cook farmer tourist guest visitor user reader member activist victim dude chick lad character
     protagonist troop boomer settler professional businessperson graduate audience lass mate buddy roommate
+    server bartender barista cashier receptionist host hostess stylist therapist technician dentist mechanic
+    instructor trainer coach director producer filmmaker comedian villain critic journalist reporter
+    priest nun monk cleric clergy imam rabbi preacher pastor missionary pilgrim martyr convert believer
+    extremist fundamentalist fanatic terrorist militant nationalist supremacist racist rapist criminal
+    gangster thug killer murderer invader warrior ruler slave prisoner peasant merchant trader sailor
+    senator mayor official diplomat spy civilian taxpayer liberal conservative feminist supporter viewer
+    group household staff crew public patron bride groom
+    filth bloke fella bro bitch bastard idiot whore slut scum
 """
 _IRREGULAR = {"wife": "wives", "hero": "heroes"}
 
