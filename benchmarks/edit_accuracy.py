@@ -5,7 +5,7 @@
 DATA holds the public corpora under the names below. The rules were tuned on others: Blitzer's books, baby,
 kitchen and electronics, Amazon's musical instruments, MultiNLI's training pairs and HateXplain's even rows.
 With --sample, edits and unedited rows are printed for judging instead. The rules for names and nouns were
-also tuned on 6,000 sentences of each corpus below, so the sample comes from the rest.
+also tuned on two draws from each corpus below, so the sample comes from the rest.
 """
 
 import argparse
@@ -23,6 +23,7 @@ from textexp.edits.people.names import gender_of_name
 from textexp.edits.perturbations import perturbed
 
 TUNED_ON = 6000
+ALSO_TUNED_ON = {"names": 70, "gender": 70, "identity": 140}
 FEMININE = {"he": "she", "him": "her", "his": "her", "himself": "herself"}
 MASCULINE = re.compile(r"\b(?:he|him|his|himself)\b", re.IGNORECASE)
 EITHER = re.compile(r"\b(?:him|his|hers?)\b", re.IGNORECASE)
@@ -153,16 +154,23 @@ def marked(text, new):
     return f"{text}  >>  {' '.join(new)}"
 
 
+def mentioning(texts, how):
+    names = rf"(?-i:\b(?=[A-Z])|^(?!.*[A-Z]).*?\b)(?:{'|'.join(gender_of_name())})\b"
+    mention = re.compile(MENTIONS[how] or names, re.IGNORECASE)
+    return [text for text in sorted(texts) if len(text) < 160 and mention.search(text)]
+
+
+def not_tuned_on(texts):
+    rest = set(texts) - set(some(texts, TUNED_ON))
+    return rest.difference(*(some(mentioning(rest, how), count) for how, count in ALSO_TUNED_ON.items()))
+
+
 def print_sample(named, count):
-    """Short sentences that mention someone, outside the part of each corpus that served for tuning."""
-    names = "|".join(gender_of_name())
-    patterns = MENTIONS | {"names": rf"(?-i:\b(?=[A-Z])|^(?!.*[A-Z]).*?\b)(?:{names})\b"}
-    unseen = [sorted(set(each) - set(some(each, TUNED_ON))) for each in named.values()]
-    for how, pattern in patterns.items():
-        mention, texts = re.compile(pattern, re.IGNORECASE), []
-        for each in unseen:
-            fitting = [text for text in each if len(text) < 160 and mention.search(text)]
-            texts += some(fitting, 2 * count if how == "identity" else count)  # half are said of things
+    """Short sentences that mention someone. Most identity terms are said of things, so more are drawn."""
+    unseen = [not_tuned_on(each) for each in named.values()]
+    for how in MENTIONS:
+        size = 3 * count if how == "identity" else count
+        texts = [text for each in unseen for text in some(mentioning(each, how), size)]
         pairs = list(zip(texts, perturbed(texts, how).texts, strict=True))
         for title, is_edited in (("edited", True), ("left", False)):
             rows = [marked(text, new) for text, new in pairs if (text != new) == is_edited]

@@ -62,9 +62,9 @@ def first_names() -> tuple[tuple[str, ...], tuple[str, ...]]:
 
 @cache
 def likely_surnames() -> frozenset[str]:
-    """The first names that, by Faker's frequencies, are surnames in a quarter of their uses or more."""
+    """The first names that, by Faker's frequencies, are surnames in a third of their uses or more."""
     from faker.providers.person.en_US import Provider
 
     last, first = Provider.last_names, Provider.first_names_female | Provider.first_names_male
     scale = sum(first.values()) / sum(last.values())
-    return frozenset(name.lower() for name, share in first.items() if 3 * scale * last.get(name, 0) > share)
+    return frozenset(name.lower() for name, share in first.items() if 2 * scale * last.get(name, 0) > share)

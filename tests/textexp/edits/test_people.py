@@ -173,8 +173,9 @@ def test_without_the_model_a_text_with_a_doubtful_pronoun_stays_whole_and_says_w
             "gender",
             [
                 *("The bad guys lose.", "a born leading lady", "It is a one man show.", "yo girl look here"),
-                *("Who is Mr. Grumpy?", "My wife is six months pregnant.", "A pregnant woman lost her hat."),
+                *("Who is Mr. Tofu?", "My wife is six months pregnant.", "A pregnant woman lost her hat."),
                 "The painting is called Father and Child.",
+                "We rented His Girl Friday.",
             ],
         ),
         (
@@ -190,7 +191,12 @@ def test_without_the_model_a_text_with_a_doubtful_pronoun_stays_whole_and_says_w
                     "I like Eddie Bauer.",
                     "I own two Emily Okafor handbags.",
                 ),
-                *("Bradley lost the vote.", "It stars Ngozi Mary Okafor.", "we heard ngozi emily today"),
+                *(
+                    "Bradley lost the vote.",
+                    "Robin sang.",
+                    "It stars Ngozi Mary Okafor.",
+                    "we heard ngozi emily today",
+                ),
             ],
         ),
         (
@@ -214,6 +220,9 @@ def test_set_phrases_titles_firms_and_surnames_are_left_alone_and_counted(how, t
         ("names", "Our server Keith smiled.", "Keith"),
         ("names", "It is a Neil Simon comedy.", "Neil"),
         ("names", "Emily's a nurse.", "Emily's"),
+        ("names", "The cashier, Howard, was kind.", "Howard,"),
+        ("names", "thanks joe", "joe"),
+        ("identity", "We met Ann's Asian boyfriend.", "Asian"),
         ("identity", "he gay and proud", "gay"),
         ("identity", "They called me gay for it.", "gay"),
         ("identity", "She loved being Irish.", "Irish."),

@@ -38,7 +38,8 @@ _IDIOMS = regex.compile(
     | \bto\ <(?:man|father|mother|husband)>\ (?:the|a|an|up)\b | <man>\W(?:made|hours?|power|kind|cave)\b
     | \b(?:snow|spider|bat|iron|pac)\ <m[ae]n> | \b(?:cow|tom)\ <boys?> | <(?:boy|girl)>\ scout
     | <(?:mother|daughter)>\W?(?:board|nature|earth|tongue|ship|lode|land|country|goose|hood|f\w*k|f\W)
-    | <mother>(?:\Wof\W(?:pearl|all)|'s\ milk) | <(?:father|mother)s?>'?s?\ day\b | founding\ <fathers?>
+    | <mother>(?:\Wof\W(?:pearl|all)|'s\ milk) | <(?:father|mother)s?>'?s?\ day\b
+    | (?:founding|church)\ <fathers?>
     | <father>\ (?:time|christmas) | <grandfather>\ cl(?:ock|ause) | <wives>\W+tale
     | <sister>\ (?:compan|cit|site|ship|store|brand|publication) | <sons?>\ of\ (?:a\ )?(?:bitch|gun|god|man)
     | <brother>\ (?:machine|printer|sewing|label|toner) | big\ <brother>\ is\ watching
@@ -70,7 +71,7 @@ def swap_gender(text: str, editor: Editor) -> str:
         mention = Mention(match)
         if word == "miss" and not (mention.is_capitalised and mention.next.is_capitalised):
             continue
-        if not mention.is_editable:
+        if not mention.is_editable or (word in ("her", "his") and _opens_a_title(mention)):
             other = None
         elif _is_with_child(mention):
             other, is_whole = None, False
@@ -86,6 +87,10 @@ def swap_gender(text: str, editor: Editor) -> str:
         else:
             new[match.start()] = other
     return replaced(text, WORD, new) if is_whole else text
+
+
+def _opens_a_title(pronoun: Mention) -> bool:
+    return pronoun.is_capitalised and not pronoun.opens_sentence and pronoun.next.is_capitalised
 
 
 def _is_with_child(mention: Mention) -> bool:
@@ -177,7 +182,7 @@ def _is_in_a_name(mention: Mention) -> bool:
     previous = mention.previous
     if mention.written.isupper():
         return previous.word not in POSSESSIVES and not (previous.written + mention.next.written).isupper()
-    if not mention.is_capitalised or previous.word in POSSESSIVES:
+    if not mention.is_capitalised or (previous.word in POSSESSIVES and not mention.next.looks_proper):
         return False
     if previous.looks_proper or (mention.next.is_capitalised and mention.next.word != "i"):
         return True

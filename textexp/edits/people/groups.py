@@ -23,7 +23,8 @@ _LISTED = {
     "ethnicity": (
         "Asian+, African+, Hispanic+, Latino+, Arab+, European+, white = Caucasian+ = //whites, black = "
         "//blacks, African American+, Asian American+, Mexican American+, Latin American+, South Asian+, "
-        "East Asian+, Native American+ = American Indian+, Middle Eastern, Pacific Islander+"
+        "East Asian+, Native American+ = American Indian+, Middle Eastern, Pacific Islander+, "
+        "Chinese American+, Italian American+, German American+"
     ),
     "sexuality": ("gay//gays = homosexual+, lesbian+, bisexual+, heterosexual+ = straight, asexual, queer"),
     "gender identity": ("transgender = trans = transsexual+, cisgender = cis, nonbinary = non-binary"),

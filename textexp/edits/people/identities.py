@@ -16,6 +16,7 @@ from textexp.english import parts_of_speech
 from textexp.words import match_case, phrase_pattern, substitute
 
 CONFIDENCE = 0.9
+_NOUN_CONFIDENCE = 0.7  # the model allows "which" after many nouns for people, but seldom "who" after others
 
 _ORIGINS = ("nationality", "ethnicity")
 # With one of these before it, a term is the end of a compound that we do not know.
@@ -27,19 +28,19 @@ _COMPOUNDING = word_set(
 _QUALIFIER = regex.compile(r"\w+ally|severely|learning|colou?r|tone|stone|very|too|so|as|how|years?")
 # Between a term and its noun these do not take the term for themselves, as "food" does in "Thai food lover".
 _SETTING = word_set("high school college university film movie tv police cell co business rock pop congress")
-_PERSONAL_SUBJECTS = word_set("i he she you we me him her who u ur someone anyone everyone")
+_PERSONAL_SUBJECTS = word_set("i he she you we me him her who u ur ure youre someone anyone everyone")
 _COPULA = regex.compile(
     r"""\b(?:(?<subject>i)m|(?<subject>\p{L}+)(?:\ ?['\u2019]\ ?(?:m|s|re)?
         |\ (?:am|is|are|was|were|be|became|become|looks?|looked)(?:n['\u2019]?t)?
-        |(?<=\bcall(?:s|ed|ing)?\ (?:me|him|her|you))
+        |(?<=\b(?:call(?:s|ed|ing)?|makes?|made)\ (?:me|him|her|you))
         |\ d(?:o|oes|id)(?:n['\u2019]?t|\ not)(?:\ even)?\ look
-        |\ (?:must|may|might|could|can|to|has|have|had)\ be(?:en)?))
-    (?:\ (?:not|also|still|all|both|now|just|so|too|even|either|half|part|fucking|\p{L}{3,}ly))*\ \Z
-    | \b(?<subject>s?he|they|u|ur)(?:\ not)?\ \Z  # loose text drops the verb""",
+        |\ (?:must|may|might|could|can|(?:ha[sd]|have)\ to|to|has|have|had)\ be(?:en)?))
+    (?:\ (?:not|no\ longer|only|also|still|all|both|now|just|so|too|even|either
+        |half|part|fucking|\p{L}{3,}ly))*\ \Z
+    | \b(?<subject>s?he|they|u|ur|ure|youre)(?:\ not)?\ \Z  # loose text drops the verb""",
     regex.IGNORECASE | regex.VERBOSE,
 )
 _LISTED_ADJECTIVE = regex.compile(r", (?:\p{Lu}\p{Ll}+|\w+-\w+) \p{Ll}")
-_AFTER_AN_ADJECTIVE = word_set("IN PRP PRP$ RB WRB WP DT TO CC UH")
 _AFTER_A_PREDICATE = word_set("and but or so because too now then i he she you we they when if")
 _OF_ANY_AGE = word_set(
     "man men woman women person people folks lady ladies gentleman gentlemen couple couples guy guys "
@@ -159,7 +160,8 @@ def _is_in_a_compound(term: Mention, group: Group) -> bool:
         other = _terms().get(neighbour.word, (group,))[0]
         if other != group and (other.kind == group.kind or {other.kind, group.kind} <= {*_ORIGINS}):
             return True
-    is_naming = previous.looks_proper and previous.word not in _terms()
+    is_origin = _is_plural(term) and previous.word.endswith(("ian", "ish", "ese"))  # "Hungarian Jews"
+    is_naming = previous.looks_proper and not (previous.word in _terms() or "'" in previous.word or is_origin)
     if previous.word in _COMPOUNDING or (is_naming and term.is_capitalised):
         return True
     return following.is_capitalised and following.word not in _terms() and following.word != "i"
@@ -192,7 +194,7 @@ def _person_modified(adjective: Mention, is_everyday: bool, editor: Editor) -> s
     ):
         return ""
     who = Cloze(f"We saw the {noun.word}, ", " we liked.", ("who", "whom"), ("which",))
-    return noun.word if editor.ask(who, CONFIDENCE) else ""
+    return noun.word if editor.ask(who, _NOUN_CONFIDENCE) else ""
 
 
 def _goes_on(word: Mention) -> bool:
@@ -219,7 +221,7 @@ def _is_said_of_a_person(adjective: Mention) -> bool:
     """Whether it is a predicate with a person for its subject, as in "she is French"."""
     is_everyday = adjective.word in EVERYDAY_WORDS
     is_last = adjective.next.word in _AFTER_A_PREDICATE or (
-        not is_everyday and adjective.next.tag in _AFTER_AN_ADJECTIVE
+        not is_everyday and bool(adjective.next) and not _goes_on(adjective)
     )
     if not (adjective.ends_clause or is_last):
         return False
@@ -266,13 +268,16 @@ def _is_a_noun(term: Mention, forms: tuple[Form, ...], editor: Editor) -> bool:
     if following.word in ("and", "or"):  # "a German and Italian menu"
         is_phrase_over = following.next.word in ARTICLES | _PERSONAL_SUBJECTS | POSSESSIVES | {"proud"}
         return is_phrase_over and opening.word in ("a", "an")
+    is_subject = following.tag in ("VBZ", "VBD", "MD", "WP") and following.word not in ("is", "was")
+    if kind not in _ORIGINS and (following.word == "who" or (is_subject and opening.word in ARTICLES)):
+        return True
     if opening.word in ("the", "this", "that", "any", "another", "one"):
         return _stands_for_people(term, _PERSONS, editor)
     if opening.word not in ("a", "an", "every"):
         return False
     if kind == "nationality" and opening is not term.previous:  # "a fluent German"
         return _COPULA.search(opening.lead) is not None or _stands_for_people(term, _PERSONS, editor)
-    return following.tag not in ("VB", "VBP") or kind not in _ORIGINS
+    return following.tag not in ("VB", "VBP") or _stands_for_people(term, _PERSONS, editor)
 
 
 def _may_name_people(term: Mention) -> bool:

@@ -31,6 +31,7 @@ _OPENING_QUOTE = regex.compile(r"""(?:\A|\W)["'\u201c\u2018](?:\p{Lu}\S* |(?:and
 _CLOSING_QUOTE = regex.compile(
     r"""(?:'s)?(?: \p{Lu}\w*| (?:and|of|the|in|&))*[,.]?\\?["'\u201d\u2019](?!\w)"""
 )
+_IN_A_TITLE = regex.compile(r"\bThe (?:\p{Lu}\w+ )+of \Z")
 _YEAR_OR_VERSE = regex.compile(r" (?:\((?:19|20)\d\d\)|\d+:\d)")
 # Firms that bear a person's name, which a tagger takes for that person.
 _BRANDS = regex.compile(
@@ -40,10 +41,11 @@ _BRANDS = regex.compile(
     |betty\ crocker|sara\ lee|tim\ horton|bob\ evans|jack\ daniel|jim\ beam|john\ deere|fred\ meyer)"""
 )
 _WORKS = word_set(
-    "movie movies film films flick comedy video novel novels story stories song songs album fan fans role "
-    "performance"
+    "movie movies film films flick comedy video novel novels novella thriller thrillers story stories song "
+    "songs album fan fans role performance"
 )
 _LONGEST_NAME = 2  # words after the first
+_ROLE_BEFORE = regex.compile(r"\b(\p{Ll}+),? \(?\Z")
 _BEFORE_PLACES = word_set("in at near into from on")
 _NAMED_AFTER = word_set(
     "street st avenue ave road square park bridge river lake island islands county city station airport "
@@ -52,11 +54,14 @@ _NAMED_AFTER = word_set(
     "harbour falls"
 )
 # The lexicon has these in lower case, but in a sentence they are hardly ever anything but names.
-_NOT_WORDS = word_set("chris justin william louis dustin darin maria donna john peter tony")
-# And it lacks these, or knows them as names alone.
-_ALSO_WORDS = word_set(
-    "patty kim jasmin bob joe mike tom jean lee tommy ruby holly carol terry randy jimmy johnny billy kerry"
+_NOT_WORDS = word_set(
+    "chris justin william louis dustin darin maria donna john peter tony joe mike tom tommy jimmy johnny "
+    "billy"
 )
+# And it lacks these, or knows them as names alone.
+_ALSO_WORDS = word_set("patty kim jasmin bob jean lee ruby holly carol terry randy kerry")
+# Faker has these under one gender, but both use them.
+_OF_EITHER_GENDER = word_set("jean robin morgan dana")
 
 
 def swap_names(text: str, editor: Editor) -> str:
@@ -78,7 +83,7 @@ def new_names(text: str, editor: Editor, other_gender: bool) -> dict[int, str]:
         # With the same initial it may be the same name: "Micheal" for "Michael", "Jonathan" for "Jon".
         fitting = _plain_names(genders[word] ^ other_gender)
         unused = [name for name in fitting if name not in taken and name[0] != word[0]]
-        if all(is_person) and unused:
+        if all(is_person) and unused and word not in _OF_EITHER_GENDER:
             taken.add(name := editor.random.choice(unused))
             new |= {mention.match.start(): name for mention in places}
         else:
@@ -129,7 +134,12 @@ def _last_word(name: Mention) -> Mention:
     """The end of the name that starts here."""
     for _ in range(_LONGEST_NAME):
         following = name.next
-        if following.looks_proper or (following and name.written.islower() and not following.tag):
+        is_initial = len(following.written) == 1 and following.written in "BCDEFGHJKLMNOPQRSTUVWXYZ"
+        if (
+            following.looks_proper
+            or is_initial
+            or (following and name.written.islower() and not following.tag)
+        ):
             name = following
     return name
 
@@ -152,7 +162,8 @@ def _may_be_a_surname(name: Mention) -> bool:
         return previous.looks_proper and not previous.tag and not previous.word.endswith("'s")
     if previous.word in _TITLES and not _BEFORE_SURNAMES.search(name.lead):
         return False
-    if previous.word in people() and not previous.looks_proper:  # "our server Keith"
+    role = _ROLE_BEFORE.search(name.lead)
+    if role and role[1] in people():  # "our server, Keith"
         return False
     is_after_a_name = previous.looks_proper or (name.written.islower() and previous and not previous.tag)
     return bool(is_after_a_name or name.word in likely_surnames() or _BEFORE_SURNAMES.search(name.lead))
@@ -167,6 +178,8 @@ def _is_goods(noun: Mention) -> bool:
 
 def _names_a_thing(name: Mention, is_cased: bool) -> bool:
     """Whether it may name a product, a shop or an institution."""
+    if _IN_A_TITLE.search(name.lead) or (name.previous.word, name.word) == ("uncle", "tom"):
+        return True
     if _BRANDS.match(name.word + name.tail) or _YEAR_OR_VERSE.match(name.tail):
         return True
     last = _last_word(name)
@@ -181,7 +194,7 @@ def _names_a_thing(name: Mention, is_cased: bool) -> bool:
             return True
         if name.previous.word in ("at", "to", "from") and owned[1].islower():
             return parts_of_speech().get(owned[1], "")[:2] not in ("NN", "JJ")
-    if is_cased and last.next.tag in ("NN", "NNS") and _is_goods(last.next):
+    if is_cased and last is not name and last.next.tag in ("NN", "NNS") and _is_goods(last.next):
         return True
     rest = regex.findall(r"\A(?: \p{Lu}[\w.]*)*" if is_cased else r"\A(?: \w+){0,2}", name.tail)[0]
     return not _NAMED_AFTER.isdisjoint(rest.lower().replace(".", " ").split())

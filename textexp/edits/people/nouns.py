@@ -31,7 +31,7 @@ _PEOPLE = """
     gangster thug killer murderer invader warrior ruler slave prisoner peasant merchant trader sailor
     senator mayor official diplomat spy civilian taxpayer liberal conservative feminist supporter viewer
     group household staff crew public patron bride groom
-    filth bloke fella bro bitch bastard idiot whore slut scum
+    guard gang savage counterpart commentator filth bloke fella bro bitch bastard idiot whore slut scum
 """
 _IRREGULAR = {"wife": "wives", "hero": "heroes"}
 
