@@ -171,6 +171,9 @@ def perturbed(texts: Iterable[Text], how: Perturbation, seed: int = 0) -> Pertur
 
     Returns:
         The counterfactuals as ``texts``, and the number of doubtful words as ``doubtful``.
+
+    References:
+        Ribeiro et al. (2020), Beyond accuracy: behavioral testing of NLP models with CheckList.
     """
     if isinstance(texts, str):
         raise CfinvError("expected a list of texts, got one string")
