@@ -66,7 +66,7 @@ def reference() -> Iterator[str]:
     for name, command in typer.main.get_command(app).commands.items():
         yield f"## `cfinv {name}`"
         yield " ".join(command.help.split("\n\n")[0].split())
-        types = typing.get_type_hints(inspect.unwrap(command.callback)) | {"check": bool}
+        types = typing.get_type_hints(command.callback)
         options = [option for option in command.params if option.name not in ("as_json", "report", "force")]
         yield table(
             ["Argument", "Default", "Meaning"],
