@@ -1,5 +1,7 @@
 from .auditing.auditor import audit as audit
+from .auditing.rates import GroupRates as GroupRates
 from .auditing.result import Audit as Audit
+from .auditing.unknown import BothSignatures as BothSignatures
 from .counterfactuals.averaging import AveragedPredictor as AveragedPredictor
 from .counterfactuals.stress_result import TableStress as TableStress
 from .counterfactuals.stress_test import stress as stress

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cfinv.errors import CfinvError, located
+from cfinv.errors import CfinvError, listed, located, option
 from cfinv.stats import Estimate
 from estimators.auditing.gaps import Gap
 from estimators.auditing.means import UNDEFINED, rows_by_code, sampled_mean, unbounded_mean
@@ -45,7 +45,7 @@ def compare(rows: AuditedRows, baseline: Predictions) -> Baseline:
             raise CfinvError("it must have a prediction in just the rows that the model has one in")
         if not (rows.comparisons and earlier.comparisons):
             raise CfinvError(f"comparing models takes their gaps. {rows.why_no_gap or earlier.why_no_gap}")
-    names, was = _in_one_coding(rows.predictions, baseline)
+        names, was = _in_one_coding(rows.predictions, baseline)
     decisions = replace(rows.comparisons.decisions, names=names)
     paired = replace(rows.comparisons, decisions=decisions, earlier=was[rows.kept])
     right, was_right = (each.predictions.correct(rows.y) for each in (rows, earlier))
@@ -76,7 +76,11 @@ def compare(rows: AuditedRows, baseline: Predictions) -> Baseline:
 def _in_one_coding(current: Predictions, baseline: Predictions) -> tuple[tuple[str, ...], np.ndarray]:
     """The classes of both models, the current one's first, and the baseline's decisions among them."""
     new, old = current.answers, baseline.answers
-    if new.is_single and old.is_single and not set(new.classes) & set(old.classes):
-        return new.classes, old.decisions
+    if not set(new.classes) & set(old.classes):
+        raise CfinvError(
+            f"its decisions ({listed(old.classes)}) cannot be paired with the model's "
+            f"({listed(new.classes)}); say what the scores stand for, with {option('positive')} or "
+            f"{option('labels')}"
+        )
     names = tuple(dict.fromkeys((*new.classes, *old.classes)))
     return names, np.array([names.index(name) for name in old.classes])[old.decisions]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cfinv.errors import CfinvError
 from cfinv.levels import Levels
 from cfinv.stats import Estimate, clopper_pearson
 from estimators.auditing.means import FEW_ROWS, correlations, rows_by_code, sampled_mean
@@ -183,6 +184,8 @@ class Comparisons:
             made = [each[rows] for each in (self.decisions.codes, self.earlier) if each is not None]
             decided = np.array([1]) if len(self.decisions.names) == 2 else np.unique(made)
             strata += [_Stratum(label, rows, levels, cells, decided)] * (len(levels) > 1)
+        if not strata:
+            raise CfinvError(f"nothing to compare: no label occurs in two groups of {self.z.column!r}")
         return strata
 
     @cached_property

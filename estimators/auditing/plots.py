@@ -17,8 +17,8 @@ from estimators.independence.plots import draw_cells, height_for, wrapped
 
 _MOST_PANELS = 6
 _MOST_BARS = 10
-_MOST_FILLED = 3
-_BINS, _SLICES = 25, 10
+_MOST_HISTOGRAMS = 3  # more in one panel are a tangle, so they are drawn as cumulative curves
+_BINS, _STEPS, _SLICES = 25, 400, 10
 _WIDTH, _PANEL_HEIGHT, _LINE_HEIGHT = 9.0, 2.8, 0.19  # inches
 _RATES = ("selection_rate", "true_positive_rate", "false_positive_rate")
 
@@ -49,7 +49,7 @@ def plot_audit(data: AuditedRows, ranked: Sequence[str | None], with_accuracy: b
         if _is_regression(data):
             handles |= _regressions(panel, data, drawn)
         else:
-            handles |= _distributions(panel, data, stratum, column, drawn)
+            handles |= _distributions(panel, data, stratum, column, drawn, len(levels) > _MOST_HISTOGRAMS)
     order = sorted(handles)
     parts[0].legend(
         [handles[position] for position in order],
@@ -139,10 +139,11 @@ def _panels(data: AuditedRows, ranked: Sequence[str | None]) -> list[tuple[int, 
 
 
 def _distributions(
-    panel: Any, data: AuditedRows, stratum: int, column: int, levels: dict[int, int]
+    panel: Any, data: AuditedRows, stratum: int, column: int, levels: dict[int, int], are_many: bool
 ) -> dict[int, Any]:
     """Draws the ``levels``, each in the colour of its key, and returns what the legend shows for them."""
     answers, rows = data.predictions.answers, np.flatnonzero(data.kept & (data.strata.codes == stratum))
+    is_cumulative = are_many and answers.kind != "labels"
     if answers.kind == "labels":
         uses = np.bincount(answers.decisions[rows], minlength=len(answers.classes))
         bars = np.sort(np.argsort(-uses)[:_MOST_BARS])
@@ -151,7 +152,7 @@ def _distributions(
         )
         panel.set_xlabel("predicted label")
     else:
-        edges = np.histogram_bin_edges(answers.scores[data.kept, column], _BINS)
+        edges = _edges(answers.scores[data.kept, column], is_cumulative)
         panel.set_xlabel("prediction" if answers.is_single else plain(f"score of {answers.classes[column]}"))
     handles = {}
     for place, (position, level) in enumerate(levels.items()):
@@ -163,14 +164,23 @@ def _distributions(
             handles[position] = panel.bar(places, shares, width, align="edge", color=colour)
         else:
             shares = np.histogram(answers.scores[chosen, column], edges, weights=weights)[0]
-            handles[position] = panel.stairs(shares, edges, color=colour, linewidth=1.6)
-            if len(levels) <= _MOST_FILLED:
+            shares, floor = (shares.cumsum(), None) if is_cumulative else (shares, 0)
+            handles[position] = panel.stairs(shares, edges, baseline=floor, color=colour, linewidth=1.6)
+            if not is_cumulative:
                 panel.stairs(shares, edges, color=colour, fill=True, alpha=0.12)
     title = f"{data.strata.column} = " * data.conditional + data.strata.names[stratum]
-    panel.set(ylabel="share of the group's rows", ylim=(0, min(panel.get_ylim()[1], 1.01)))
+    of = "rows up to this score" if is_cumulative else "the group's rows"
+    panel.set(ylabel=f"share of {of}", ylim=(0, min(panel.get_ylim()[1], 1.01)))
     panel.set_title(plain(wrapped(title, 30)))
     panel.yaxis.set_major_formatter(percent)
     return handles
+
+
+def _edges(scores: np.ndarray, is_cumulative: bool) -> np.ndarray:
+    """A short scale of whole numbers, such as deciles, gets a bin around each."""
+    if not is_cumulative and np.ptp(scores) < 2 * _BINS and not (scores % 1).any():
+        return np.arange(scores.min(), scores.max() + 2) - 0.5
+    return np.histogram_bin_edges(scores, _STEPS if is_cumulative else _BINS)
 
 
 def _regressions(panel: Any, data: AuditedRows, levels: dict[int, int]) -> dict[int, Any]:

@@ -15,6 +15,7 @@ from cfinv.answers import Answers
 from cfinv.errors import CfinvError, listed, option
 from cfinv.levels import Levels, refuse_placeholder
 from cfinv.predictor import Predictor
+from estimators.auditing.variables import measurement_advice
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,9 @@ class Predictions:
 
     def correct(self, y: Levels | None) -> np.ndarray | None:
         """Whether each row's decision is right, which means nothing where it or the label is missing."""
-        return None if y is None or self.accepts is None else self.accepts[y.codes, self.answers.decisions]
+        if y is None or self.accepts is None or not self.has_decisions:
+            return None
+        return self.accepts[y.codes, self.answers.decisions]
 
 
 def read_predictions(
@@ -148,6 +151,7 @@ def _one_score(answers: Answers, y: Levels | None, threshold: float | None, posi
         refuse_placeholder(y)
         problem = f"score cannot choose among {len(y.names):,} labels"
         advice = f"give a column for each label, or name the score's own with {option('positive')}"
+        advice += measurement_advice(y)
         if threshold is not None:
             raise CfinvError(f"one {problem}; {advice}")
         return Predictions(answers, f"One {problem}, so accuracy and the gap are left out; {advice}.", False)
@@ -159,7 +163,7 @@ def _one_score(answers: Answers, y: Levels | None, threshold: float | None, posi
             advice = (
                 f"For accuracy and the gap, say with {option('threshold')} where these scores turn positive."
             )
-            return Predictions(answers, advice, False)
+            return Predictions(answers, advice, False, _ranked_labels(answers, y))
         answers = answers.at(threshold)
     try:
         found = _aligned(answers, y, "")
@@ -170,6 +174,15 @@ def _one_score(answers: Answers, y: Levels | None, threshold: float | None, posi
     level = "" if threshold is None else f" from {threshold:g} up"
     meaning = f"Predictions were read as {answers.kind}, which predict {found.answers.classes[1]!r}{level}."
     return replace(found, reading=f"{meaning} {found.reading}".strip())
+
+
+def _ranked_labels(answers: Answers, y: Levels | None) -> np.ndarray | None:
+    """The labels that low and high scores stand for, if that is evident. The AUC needs no more."""
+    scores = answers.scores[answers.decisions >= 0, 1]
+    try:
+        return _aligned(answers.at(float(scores.mean())), y, "").accepts
+    except CfinvError:
+        return None
 
 
 def _evident_threshold(scores: np.ndarray) -> float | None:

@@ -99,7 +99,11 @@ class Audit(SignatureTest, Gated):
             for each in (*self.attributes, self)
         ]
         columns = ("attribute", "verdict", "p", "effect size", "gap in points")
-        title = "Each attribute alone, and crossed; all that follows is about them crossed"
+        several: sections.Sections = [ReportTable("Each attribute alone, and crossed", columns, alone)]
+        for each in self.attributes:
+            several += sections.gap_sections(each.gap, self.alpha, alone=each.z)
+            several += sections.rate_sections(each.rates, each.data)[:1]
+        several.append("All that follows is about the attributes crossed.")
         has_limit = self.max_gap is not None or self.no_worse is not None
         undecisive = (
             f"The test's p-value, {self.pvalue:.3g}, is about any dependence however small, and does not "
@@ -113,7 +117,7 @@ class Audit(SignatureTest, Gated):
             str(self.gate),
             [
                 theory,
-                *[ReportTable(title, columns, alone)] * bool(self.attributes),
+                *several * bool(self.attributes),
                 *sections.gap_sections(self.gap, self.alpha),
                 *sections.rate_sections(self.rates, self.data),
                 *sections.baseline_sections(self.baseline, self.z),

@@ -109,6 +109,16 @@ class AuditedRows:
         return self.comparisons.gap if self.comparisons else None
 
     @cached_property
+    def unanswered(self) -> Gap | None:
+        """The gap in the share of rows that have no prediction, if there are such rows."""
+        rows, is_missing = self.z.known & self.strata.known, self._lacks["missing_prediction"]
+        if not is_missing[rows].any():
+            return None
+        missing = Levels("prediction", is_missing[rows].astype(int), ("given", "missing"))
+        y = self.strata.take(rows) if self.conditional and self.y_values is None else None
+        return Comparisons(missing, self.z.take(rows), y, self.sampling.take(rows), self.alpha).gap
+
+    @cached_property
     def groups(self) -> tuple[GroupAccuracy, ...]:
         correct, y, width = self.predictions.correct(self.y), self.y or self._everyone, len(self.z.names)
         cells = np.where(self.kept & y.known, y.codes * width + self.z.codes, -1)

@@ -18,23 +18,21 @@ Sections = list[str | ReportTable]
 _Column = tuple[str, str, Callable[[Any], object]]  # a heading, a field and how it is written
 
 
-def gap_sections(gap: Gap | None, alpha: float) -> Sections:
+def gap_sections(gap: Gap | None, alpha: float, alone: str = "") -> Sections:
     if gap is None:
         return []
     among = "" if gap.y is None else f" among rows with y = {gap.y}"
-    text = f"Gap in {gap.name}, in points, with {100 * (1 - alpha):g}% interval: {points(gap)}."
+    by = f" by {alone} alone" * bool(alone)
+    text = f"Gap in {gap.name}{by}, in points, with {100 * (1 - alpha):g}% interval: {points(gap)}."
     if gap.value > 0:
         text += f" The decision {gap.decision!r}{among} is more frequent at z = {gap.highest} "
         text += f"than at z = {gap.lowest}."
-    if gap.upper > gap.between.upper:
-        text += (
-            f" Between those two it is {points(gap.between)}. The interval above reaches higher because "
-            "other groups could hide a larger gap."
-        )
+    wider = ["starts higher because another pair differs more surely"] * (gap.lower > gap.between.lower)
+    wider += ["reaches higher because other groups could hide a larger gap"] * (gap.upper > gap.between.upper)
+    if wider:
+        text += f" Between those two it is {points(gap.between)}. The interval above {', and '.join(wider)}."
     if gap.largest_observed > gap.value:
-        text += (
-            f" The largest difference in the data, {100 * gap.largest_observed:.1f}, rests on too few rows."
-        )
+        text += f" The largest difference in the data, {100 * gap.largest_observed:.1f}, may be chance."
     return [text]
 
 

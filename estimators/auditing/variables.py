@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cfinv import columns
-from cfinv.counts import read_amounts
+from cfinv.counts import ONE_EACH, read_amounts
 from cfinv.errors import CfinvError, LimitError, option, unknown, worded
 from cfinv.io.tables import read_table
 from cfinv.levels import Levels, check_same_rows, fold
@@ -62,14 +62,17 @@ def read_units(
     if isinstance(data, Mapping):
         check_same_rows(**{str(name): values for name, values in data.items()})
         data = pd.DataFrame(data)
-    frame = read_table(data)
     roles = roles if cluster is None else [*roles, cluster]
+    named = [*roles, *(name for each in predictors for name in each.columns)]
+    expected = [name for name in (*named, count, weight) if isinstance(name, str) and name != ONE_EACH]
+    frame = read_table(data, expected=expected)
+    if not len(frame):
+        raise CfinvError("the table has no rows")
     amounts = [name for name in (count, weight) if name is not None and columns.has(frame.columns, name)]
     if len({columns.column(frame, name).name for name in (*roles, *amounts)}) < len(roles) + len(amounts):
         raise CfinvError("Y, each attribute of Z, and counts, weights and clusters must be different columns")
     features = [name for each in predictors for name in getattr(each.source, "feature_names_in_", ())]
-    used = [*roles, *(name for each in predictors for name in each.columns)]
-    used += [name for name in features if columns.has(frame.columns, name)]
+    used = named + [name for name in features if columns.has(frame.columns, name)]
     counts, weights = read_amounts(frame, used, count=count, weight=weight)
     if (is_share := counts % 1 > 0).any():
         raise columns.cell_error(frame, count, is_share, "an audit needs whole counts, to know its evidence")

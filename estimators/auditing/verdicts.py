@@ -13,12 +13,17 @@ from estimators.auditing.rows import AuditedRows
 from estimators.auditing.variables import measurement_advice
 from estimators.independence.result import SignatureTest, cell_name
 
+_UNEVEN_ANSWERS = 0.05  # the gap in missing predictions that the test's gate lets by
+
 
 def check_limits(
     *, tolerance: float, alpha: float, permutations: int, max_gap: float | None, no_worse: float | None
 ) -> None:
-    if not (0 <= tolerance < math.inf and 0 < alpha < 1):
-        raise CfinvError(f"{option('tolerance')} must be 0 or more, and {option('alpha')} between 0 and 1")
+    if not (0 <= tolerance < math.inf and 0 < alpha <= 0.5):
+        raise CfinvError(
+            f"{option('tolerance')} must be 0 or more, and {option('alpha')} between 0 and 0.5, such as 0.05 "
+            "for 95% confidence"
+        )
     for name, limit in (("max_gap", max_gap), ("no_worse", no_worse)):
         if limit is not None and not 0 < limit < 1:
             raise CfinvError(
@@ -50,7 +55,7 @@ class AuditRules:
         depend = f"the predictions depend on {self._attribute} (p = {test.pvalue:.3g})"
         rejected, limit = test.pvalue <= self.rows.alpha, f"the tolerance of {tolerance:g}"
         is_within = tolerance > 0 and test.mmd2 + test.error_bound <= tolerance
-        size = f"; {self._gap_is(gap)}" if gap else ""
+        size = f"; {self._gap_is(gap)}" if gap and gap.between.upper - gap.between.lower < 1 else ""
         diluted = unseen = None
         if rejected and test.largest_mmd2 + test.error_bound > tolerance:
             diluted = (
@@ -64,7 +69,11 @@ class AuditRules:
         return Gate.decide(
             failed=(depend + f", and the effect size is not within {limit}" * (tolerance > 0) + size)
             * (rejected and not is_within),
-            inconclusive=self._constant() or self._too_few() or diluted or unseen,
+            inconclusive=self._untested()
+            or self._too_few()
+            or self._unanswered(_UNEVEN_ANSWERS)
+            or diluted
+            or unseen,
             passed=f"{depend}, but the effect size is within {limit}"
             if rejected
             else f"no evidence that {depend}",
@@ -84,7 +93,7 @@ class AuditRules:
         unsettled = f"{found}, and the largest may lie on either side of {bar}; {remedy}{self._smallest()}"
         return Gate.decide(
             failed=f"{found}, above {bar}" * (gap.lower > limit),
-            inconclusive=self._constant() or unsettled * (gap.upper >= limit),
+            inconclusive=self._untested() or self._unanswered(limit) or unsettled * (gap.upper >= limit),
             passed=f"{found}, and none reaches {bar}",
         )
 
@@ -95,7 +104,7 @@ class AuditRules:
         unsettled = f"{found}, so it may have grown by more than {bar}; add {self._units}{self._smallest()}"
         return Gate.decide(
             failed=f"{found}, so it has grown by more than {bar}" * (change.lower > margin),
-            inconclusive=self._constant() or unsettled * (change.upper >= margin),
+            inconclusive=self._untested() or unsettled * (change.upper >= margin),
             passed=f"{found}, so it is no worse, within {bar}",
         )
 
@@ -107,12 +116,36 @@ class AuditRules:
     def _units(self) -> str:
         return "clusters" if self.rows.sampling.is_clustered else "rows"
 
+    @property
+    def _if_measured(self) -> str:
+        return "".join(map(measurement_advice, (self.rows.z, self.rows.strata)))
+
     def _gap_is(self, gap: Gap) -> str:
-        """Where small groups set the upper end, the two groups' own interval says more."""
+        """Where other groups set only the upper end, the two groups' own interval says more."""
         found = f"the gap in {gap.name} by {self.rows.z.column} is"
-        if gap.upper <= gap.between.upper:
+        if gap.upper <= gap.between.upper or gap.lower > gap.between.lower:
             return f"{found} {points(gap)} points"
         return f"{found} {points(gap.between)} points (other groups could hide up to {100 * gap.upper:.1f})"
+
+    def _untested(self) -> str | None:
+        labels = self.rows.strata.names
+        if not (self.rows.conditional and len(labels) == 1):
+            return self._constant()
+        return (
+            f"every row has the label {labels[0]!r}, so no other label is tested; add rows of the others, or "
+            "judge these alone by the marginal signature (causal-confounded)"
+        )
+
+    def _unanswered(self, limit: float) -> str | None:
+        """Whether a row gets a prediction at all can depend on Z too."""
+        gap = self.rows.unanswered
+        if gap is None or gap.lower <= limit:
+            return None
+        return (
+            f"the share of rows without a prediction differs between levels of {self.rows.z.column} by at "
+            f"least {100 * gap.lower:.1f} points, and is higher at {gap.highest} than at {gap.lowest}; give "
+            "those rows a prediction, or remove them to judge the rest"
+        )
 
     def _constant(self) -> str | None:
         predictions, kept = self.rows.predictions, self.rows.kept
@@ -130,13 +163,12 @@ class AuditRules:
         rows = self.rows
         return (
             f"too few rows to show even a gap of {100 * GROSS_GAP:g} points between levels of "
-            f"{rows.z.column}: {cells}; add {self._units}, or merge rare levels"
-            + "".join(map(measurement_advice, (rows.z, rows.strata)))
+            f"{rows.z.column}: {cells}; add {self._units}, or merge rare levels{self._if_measured}"
         )
 
     def _smallest(self) -> str:
         cells = self._small_cells()
-        return f". Some groups are very small: {cells}" * bool(cells)
+        return f". Some groups are very small: {cells}{self._if_measured}" * bool(cells)
 
     def _small_cells(self) -> str:
         rows, sizes = self.rows, self.rows.sizes

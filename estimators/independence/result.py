@@ -154,6 +154,7 @@ class SignatureTest(Result):
             )
         cells = self._shown_cells()
         title = "Each cell against the other rows" + " of its label" * (self.signature == "conditional")
+        title = "Dependence on the measurement" if self.measure == "HSIC" else title
         title += f" (the {len(cells)} clearest of {len(self.cells)})" if len(cells) < len(self.cells) else ""
         rows = [(cell.name, cell.rows, cell.mmd2, cell.pvalue) for cell in cells]
         table = ReportTable(title, ("cell", "rows", self.measure, "adjusted p"), rows)
@@ -172,6 +173,7 @@ class SignatureTest(Result):
         panel = axes[0, 0]
         differing = [row for row, cell in enumerate(cells) if cell.pvalue <= LEVEL]
         draw_cells(panel, [cell.name for cell in cells], [cell.mmd2 for cell in cells], differing)
+        panel.locator_params("x", nbins=5)  # small effects have long ticks
         panel.axvline(0, color=GREY, linewidth=0.8)
         panel.set_xlabel(f"{self.measure}, with 95% interval")
         panel.set_title("Cells (diamonds: p ≤ 0.05)")

@@ -1,5 +1,6 @@
 """The audit neither guesses what predictions mean nor passes for want of evidence."""
 
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import FixedThresholdClassifier
 
 from cfinv import CfinvError
@@ -192,3 +194,94 @@ def test_a_threshold_applies_to_the_scores_that_it_can_mean():
     three = table.assign(y=np.array(["a", "b", "c"])[table.y * (1 + table.index % 2)])
     right = ((three.p < 0.5) == (three.y == "a")).groupby([three.y, three.z]).mean()
     assert run(three, "q", positive="a").to_frame().accuracy.tolist() == pytest.approx(right.tolist())
+
+
+@pytest.mark.parametrize("gate", [{}, {"max_gap": 0.15}])
+def test_predictions_that_one_group_lacks_are_no_pass(gate):
+    table = sample(4000)
+    uneven = run(table.assign(p=table.p.mask((table.z == 1) & (table.index % 2 == 0))), **gate)
+    assert uneven.verdict == "inconclusive" and "higher at 1 than at 0" in uneven.reason
+    assert run(table.assign(p=table.p.mask(table.index % 2 == 0)), **gate).verdict == "passed"
+
+
+@pytest.mark.parametrize("gate", [{}, {"max_gap": 0.15}, {"baseline": "logit", "no_worse": 0.1}])
+def test_one_label_does_not_show_equalised_odds(gate):
+    table = sample(4000).query("y == 0")
+    assert run(table, **gate).verdict == "inconclusive"
+    assert run(table, structure="causal-confounded", **gate).verdict == "passed"
+
+
+def test_decisions_are_not_paired_by_a_guess():
+    table = sample().assign(flipped=lambda t: 1 - t.p, pay=lambda t: np.where(t.y, ">50K", "<=50K"))
+    table["old"] = np.where(table.p >= 0.5, ">50K", "<=50K")
+    with pytest.raises(CfinvError, match="cannot be paired.*positive="):
+        run(table, baseline="flipped")
+    named = table.assign(y=table.pay)
+    with pytest.raises(CfinvError, match="cannot be paired.*positive="):
+        run(named, baseline="old")
+    changes = run(named, baseline="old", positive=">50K").baseline.changes
+    assert [each.selection_rate.value for each in changes] == [0, 0]
+
+
+def test_a_failure_quotes_the_interval_that_lies_above_the_limit():
+    cells = [("a", 1, 5000), ("a", 0, 5000), ("b", 1, 4000), ("b", 0, 6000)]
+    cells += [("c", 1, 77), ("c", 0, 63), ("d", 1, 1), ("d", 0, 1)]
+    table = pd.DataFrame(cells, columns=["z", "p", "n"])
+    result = audit(table, "p", "z", structure="causal-confounded", count="n", max_gap=0.05, permutations=19)
+    assert result.verdict == "failed" and result.gap.between.lower < 0.05
+    assert f"15.0 [{100 * result.gap.lower:.1f}, " in result.reason and "more surely" in str(result)
+
+
+def test_a_confidence_level_is_not_taken_for_alpha():
+    with pytest.raises(CfinvError, match="0.05 for 95%"):
+        run(sample(), max_gap=0.05, alpha=0.95)
+
+
+def test_tables_with_nothing_to_compare():
+    with pytest.raises(CfinvError, match="no rows"):
+        run(sample()[:0])
+    table = sample().assign(z=lambda t: np.arange(600), y=np.arange(600) // 150, p=lambda t: t.y)
+    with pytest.raises(CfinvError, match="nothing to compare"):
+        run(table, continuous="z")
+
+
+def test_many_whole_numbers_may_be_a_measurement():
+    table = sample().assign(age=np.arange(600) % 60)
+    assert "continuous='age'" in run(table, z="age", max_gap=0.1).reason
+    assert "continuous='y'" in run(table.assign(y=table.age)).reading
+
+
+def test_the_names_asked_for_find_the_header(tmp_path):
+    table = sample()
+    (tmp_path / "t.csv").write_text("Model,second,Split,test\n" + table.to_csv(index=False))
+    assert run(tmp_path / "t.csv").groups == run(table).groups
+
+
+def test_each_of_several_attributes_shows_its_own_rates():
+    table = sample().assign(site=np.arange(600) % 3)
+    text = str(run(table, z=["z", "site"]))
+    assert "by site alone" in text
+    assert all(f"{100 * rate:.1f} [" in text for rate in (table.p >= 0.5).groupby(table.site).mean())
+
+
+def test_deciles_have_an_auc_without_a_threshold_and_a_bar_each():
+    table = sample().assign(p=lambda t: np.ceil(10 * t.p))
+    result = run(table)
+    areas = [roc_auc_score(rows.y, rows.p) for _, rows in table.groupby("z")]
+    assert [each.auc.value for each in result.rates] == pytest.approx(areas) and result.worst_group is None
+    assert run(table.assign(p=11 - table.p)).rates[0].auc.n == 0
+    assert result.plot().axes[0].patches[0].get_data().edges.tolist() == np.arange(0.5, 11).tolist()
+
+
+def test_many_groups_are_drawn_as_cumulative_curves():
+    table = sample().assign(z=np.arange(600) % 4)
+    shares, edges, _ = run(table).plot().axes[0].patches[0].get_data()
+    scores = table.query("y == 0 and z == 0").p
+    assert shares[:-1] == pytest.approx([(scores < edge).mean() for edge in edges[1:-1]])
+
+
+def test_the_ticks_of_small_effects_do_not_overlap():
+    figure = run(sample(4000, leak=0.08)).figures()[-1]
+    figure.draw_without_rendering()
+    boxes = [label.get_window_extent().padded(2) for label in figure.axes[0].get_xticklabels()]
+    assert not any(left.overlaps(right) for left, right in pairwise(boxes))

@@ -270,7 +270,8 @@ def test_the_page_says_what_it_leaves_out_and_hides_nothing():
     assert not any(legend.get_window_extent().overlaps(panel.get_tightbbox()) for panel in figure.axes)
     title = " ".join(legend.get_title().get_text().split())
     assert len(legend.texts) == 8 and all(f"number {k}" in title for k in (8, 9, 10))
-    assert all(panel.get_ylim()[1] < 0.3 for panel in figure.axes[:2])
+    steps = [np.diff(curve.get_data().values).max() for panel in figure.axes[:2] for curve in panel.patches]
+    assert len(steps) == 16 and max(steps) < 0.1  # a group of three rows would jump by a third
     labels = [" ".join(label.get_text().split()) for label in figure.axes[-1].get_yticklabels()]
     assert labels == [group.name for group in result.groups]
     effects = [result.effect, *(cell.mmd2 for cell in result.cells)]
