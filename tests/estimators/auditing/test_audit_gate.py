@@ -281,7 +281,7 @@ def test_many_groups_are_drawn_as_cumulative_curves():
 
 
 def test_the_ticks_of_small_effects_do_not_overlap():
-    figure = run(sample(4000, leak=0.08)).figures()[-1]
+    figure = run(sample(4000, leak=0.1)).figures()[-1]
     figure.draw_without_rendering()
     boxes = [label.get_window_extent().padded(2) for label in figure.axes[0].get_xticklabels()]
     assert not any(left.overlaps(right) for left, right in pairwise(boxes))
