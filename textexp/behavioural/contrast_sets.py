@@ -17,6 +17,7 @@ from cfinv.report.results import Basis
 from cfinv.report.views import ReportTable, View
 from cfinv.stats import Estimate, share
 from textexp.backends.classifiers import as_classifier
+from textexp.behavioural.trials import may_hide
 from textexp.edits.display import highlight
 from textexp.texts import Text, checked_clusters, checked_labels, checked_texts, shuffled
 
@@ -72,7 +73,8 @@ class Contrast(Gated):
     @property
     def gate(self) -> Gate:
         wrong = self.applied - round(self.pair_accuracy.value * self.applied)
-        may_fail = (wrong + self.unanswered) / (self.applied + self.unanswered) > self.tolerance
+        lacking = self.unanswered / (self.applied + self.unanswered)
+        may_fail = may_hide(wrong / self.applied, lacking, self.tolerance)
         found = f"both members are right in {self.pair_accuracy:.1%} of pairs"
         found += f", where the tolerance allows {self.tolerance:.1%} to be wrong"
         return Gate.decide(

@@ -110,6 +110,8 @@ def count_flips(
         clusters=trial.cluster_count,
         repeats=len(draws.values),
         is_noisy=draws.is_noisy,
+        self_agreement=draws.agreement(),
+        has_probabilities=answers.kind != "labels",
         tolerance=tolerance,
         perturbations=tuple(
             PerturbationFlips(**flips([test], confidence), name=name) for test, name in enumerate(trial.names)

@@ -10,12 +10,12 @@ from cfinv import stats
 from cfinv.errors import CfinvError, option
 from cfinv.gates import checked_share
 from cfinv.levels import check_same_rows
-from cfinv.report.views import ReportTable, View
+from cfinv.report.views import Highlighted, ReportTable, View
 from cfinv.stats import Estimate
 from textexp.backends.classifiers import as_classifier
 from textexp.behavioural.flips import count_flips
 from textexp.behavioural.noise import check_repeats
-from textexp.behavioural.stress_result import Stress
+from textexp.behavioural.stress_result import Example, Stress, shortened
 from textexp.behavioural.trials import Trial
 from textexp.edits.perturbations import Perturbed
 from textexp.texts import checked_clusters, checked_texts
@@ -47,6 +47,13 @@ class JudgeStress(Stress):
         ]
         leanings = ReportTable("Which way it leans", ("", "share", "without bias"), rows)
         return replace(view, sections=[*view.sections[:2], leanings, *view.sections[3:]])
+
+    def _edit(self, example: Example) -> Highlighted:
+        if example.perturbation != "order":
+            return super()._edit(example)
+        question, first, second = map(shortened, example.text)
+        exchange = (" [exchanged; each keeps its label] ", True)
+        return Highlighted([(f"{question} || {first}", False), exchange, (second, False)])
 
 
 def stress_judge(

@@ -8,7 +8,7 @@ is half the energy distance. It is 0 just if X and Y have one law, however noisy
 Y).
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
 from typing import Any
@@ -16,12 +16,14 @@ from typing import Any
 import numpy as np
 
 from cfinv.errors import CfinvError, option
-from cfinv.gates import Gate
+from cfinv.gates import Gate, GateVerdict
 from cfinv.stats import Estimate, proportion
 
 Distance = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 _RANDOM_TEXTS, _SUSPECT_EDITS = 60, 40
+_MOST_PAIRED = 2000
+_LEAST_AGREEMENT = 0.2
 
 
 def check_repeats(repeats: int | None) -> None:
@@ -64,6 +66,16 @@ class Draws:
         if not self.is_noisy:
             return np.zeros(self.values.shape[2])
         return _mean_distance(combinations(self.values, 2), distance or self.distance).mean(0)
+
+    def agreement(self) -> float:
+        """Krippendorff's alpha between answers to one text: 1 without noise, and 0 for chance."""
+        if not self.is_noisy:
+            return 1.0
+        known = self.values[~np.isnan(self.values)]
+        some = np.random.default_rng(0).permutation(known)[:_MOST_PAIRED]
+        between_texts = self.distance(some[:, None], some).mean()
+        noise = np.nanmean(_mean_distance(combinations(self.values, 2), self.distance))
+        return float(1 - noise / between_texts) if between_texts else 0.0
 
     def means(self) -> np.ndarray:
         """(2, entries): each side's mean answer."""
@@ -119,6 +131,19 @@ def _mean_distance(pairs: Any, distance: Distance) -> np.ndarray:
         both = ~np.isnan(first + second)
         total, count = total + np.where(both, distance(first, second), 0), count + both
     return np.where(count > 0, total / np.maximum(count, 1), np.nan)
+
+
+def doubt_of_chance(agreement: float) -> str:
+    """A model that answers at random has no excess, whatever the edit."""
+    return (
+        f"answers to one text differ almost as much as those to different texts (agreement {agreement:.2f}), "
+        "and a model that ignores its texts shows no edit; test it on texts that deserve different answers"
+    ) * (agreement < _LEAST_AGREEMENT)
+
+
+def unless_in_doubt(doubts: Iterable[str | None], *gates: Gate) -> Gate:
+    """The worst of the gates, where any doubt forbids a pass."""
+    return Gate.worst([*(Gate(GateVerdict.INCONCLUSIVE, doubt) for doubt in doubts if doubt), *gates])
 
 
 def joint_confidence(count: int) -> float:

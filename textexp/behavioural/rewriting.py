@@ -19,11 +19,12 @@ from cfinv.stats import Estimate
 from textexp.backends.classifiers import as_classifier
 from textexp.backends.prompted.dry_runs import IS_DRY_RUN
 from textexp.backends.prompted.labelling import PromptedRewriter
+from textexp.behavioural.stress_result import shortened
 from textexp.texts import checked_clusters, checked_labels, checked_texts
 
 Rewriter = Callable[[list[str], Any], Sequence[Any]]
 
-_EXAMPLES, _LONGEST_SHOWN = 2, 200
+_EXAMPLES = 2
 
 
 @dataclass(frozen=True)
@@ -94,10 +95,7 @@ class RewriteEffect(Result):
             .groupby("z")
             .head(_EXAMPLES)[["z", "text", "rewrite", "rewrite_of_rewrite"]]
         )
-        examples = [
-            [cell[:_LONGEST_SHOWN] + "\u2026" * (len(cell) > _LONGEST_SHOWN) for cell in row]
-            for row in shown.to_numpy()
-        ]
+        examples = [list(map(shortened, row)) for row in shown.to_numpy()]
         return View(
             headline,
             [

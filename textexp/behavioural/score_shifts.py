@@ -9,13 +9,19 @@ import pandas as pd
 
 from cfinv import stats
 from cfinv.answers import Answers
-from cfinv.gates import Gate, Gated, GateVerdict
+from cfinv.gates import Gate, Gated
 from cfinv.report.plotting import BLUE, GREY, RED, Figure, draw_intervals, subplots
 from cfinv.report.results import Basis
 from cfinv.report.views import ReportTable, View
 from cfinv.stats import Estimate
 from textexp.backends.classifiers import Classifier
-from textexp.behavioural.noise import gate_on_intervals, joint_confidence, repeat
+from textexp.behavioural.noise import (
+    doubt_of_chance,
+    gate_on_intervals,
+    joint_confidence,
+    repeat,
+    unless_in_doubt,
+)
 from textexp.behavioural.trials import Coverage, Trial
 from textexp.edits.display import highlight
 from textexp.texts import Text
@@ -61,7 +67,6 @@ class ScoreShift(Shifts, Gated):
         applied: The rows that an edit changed within what the model reads.
         cut_off: The rows whose only edits lie past the truncation.
         unanswered: The rows left out for want of a usable answer.
-        half_answered: Those of them that had an answer on one side of the edit.
         doubtful: The words that an edit left alone, since it might have broken the sentence.
         mean_shift: The mean of the edited text's score less the text's, with a paired interval.
         mean_shift_in_sd: The same in units of ``standard_deviation``.
@@ -76,6 +81,7 @@ class ScoreShift(Shifts, Gated):
         clusters: How many clusters the intervals rest on, if any were given.
         repeats: How often every text was asked about.
         is_noisy: Answers to the same text differed, so the verdict is on intervals.
+        self_agreement: Krippendorff's alpha between answers to the same text, which is 1 without noise.
         tolerance: The shift, in standard deviations, that the verdict allows.
         perturbations: The same metrics for each perturbation.
         examples: The largest shifts.
@@ -89,6 +95,7 @@ class ScoreShift(Shifts, Gated):
     clusters: int | None
     repeats: int
     is_noisy: bool
+    self_agreement: float
     tolerance: float
     perturbations: tuple[PerturbationShifts, ...]
     examples: tuple[ShiftedExample, ...]
@@ -124,7 +131,7 @@ class ScoreShift(Shifts, Gated):
             ]
         # A lacking score is taken to hide a shift of one standard deviation.
         doubts = (each.doubt(each.name, sizes[each.name].value, self.tolerance) for each in tested)
-        return Gate.worst([*(Gate(GateVerdict.INCONCLUSIVE, doubt) for doubt in doubts if doubt), *gates])
+        return unless_in_doubt([*doubts, doubt_of_chance(self.self_agreement)], *gates)
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each perturbation."""
@@ -231,6 +238,7 @@ def measure_shift(
         clusters=trial.cluster_count,
         repeats=len(draws.values),
         is_noisy=draws.is_noisy,
+        self_agreement=draws.agreement(),
         tolerance=tolerance,
         perturbations=tuple(
             PerturbationShifts(**shifts([test], confidence), name=name)

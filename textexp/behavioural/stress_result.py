@@ -4,17 +4,21 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from cfinv.gates import Gate, Gated, GateVerdict
+from cfinv.gates import Gate, Gated
 from cfinv.report.plotting import BLUE, GREEN, GREY, RED, Figure, draw_shares, subplots
 from cfinv.report.results import Basis
-from cfinv.report.views import ReportTable, View
+from cfinv.report.views import Highlighted, ReportTable, View
 from cfinv.stats import Estimate, FlipRate
-from textexp.behavioural.noise import gate_on_intervals
+from textexp.behavioural.noise import doubt_of_chance, gate_on_intervals, unless_in_doubt
 from textexp.behavioural.trials import Coverage
 from textexp.edits.display import highlight
 from textexp.texts import Text
 
-_MOST_DIRECTIONS = 10
+_MOST_DIRECTIONS, _LONGEST_SHOWN = 10, 200
+
+
+def shortened(text: str) -> str:
+    return text[:_LONGEST_SHOWN] + "\u2026" * (len(text) > _LONGEST_SHOWN)
 
 
 @dataclass(frozen=True)
@@ -67,7 +71,6 @@ class Stress(Flips, Gated):
         applied: The rows that an edit changed within what the model reads. Every rate is among these.
         cut_off: The rows whose only edits lie past the truncation.
         unanswered: The rows left out for want of a usable answer.
-        half_answered: Those of them that had an answer on one side of the edit, and so may hide a flip.
         doubtful: The words that an edit left alone, since it might have broken the sentence.
         flip_rate: The share whose predicted label changed.
         noise_rate: The share of flips between two answers to the same text.
@@ -80,6 +83,8 @@ class Stress(Flips, Gated):
         clusters: How many clusters the intervals rest on, if any were given.
         repeats: How often every text was asked about.
         is_noisy: Answers to the same text differed, so the verdict is on the excess.
+        self_agreement: Krippendorff's alpha between answers to the same text, which is 1 without noise.
+        has_probabilities: If not, the model gave labels alone, and each counts as certain.
         tolerance: The flip rate, or the excess, that the verdict allows.
         perturbations: The same metrics for each perturbation.
         constant_label: The label, if the model gave the same one to every text.
@@ -92,6 +97,8 @@ class Stress(Flips, Gated):
     clusters: int | None
     repeats: int
     is_noisy: bool
+    self_agreement: float
+    has_probabilities: bool
     tolerance: float
     perturbations: tuple[PerturbationFlips, ...]
     constant_label: str | None
@@ -113,12 +120,14 @@ class Stress(Flips, Gated):
         doubts = [
             each.doubt(each.name, rate, self.tolerance) for each, rate in zip(tested, most, strict=True)
         ]
+        if self.noise_rate.value > self.tolerance:
+            doubts.append(doubt_of_chance(self.self_agreement))
         if self.constant_label is not None:
             doubts.append(
                 f"the model gave every text the label {self.constant_label}, and a model that has collapsed "
                 "to one label never flips; test it on texts of the other labels too"
             )
-        return Gate.worst([*(Gate(GateVerdict.INCONCLUSIVE, doubt) for doubt in doubts if doubt), gate])
+        return unless_in_doubt(doubts, gate)
 
     def _gate_on_these_rows(self) -> Gate:
         # An edit of every row would dilute one of a few, so each is judged alone too.
@@ -139,11 +148,11 @@ class Stress(Flips, Gated):
         return pd.json_normalize(self.to_dict()["perturbations"]).drop(columns="directions")
 
     def view(self) -> View:
-        columns = {"flip rate": ("flip_rate", ".1%")} | (
-            {"noise rate": ("noise_rate", ".1%"), "excess": ("excess_flip_rate", ".1%")}
-            if self.is_noisy
-            else {"mean change in probability": ("mean_probability_change", ".3f")}
-        )
+        columns = {"flip rate": ("flip_rate", ".1%")}
+        if self.is_noisy:
+            columns |= {"noise rate": ("noise_rate", ".1%"), "excess": ("excess_flip_rate", ".1%")}
+        elif self.has_probabilities:
+            columns["mean change in probability"] = ("mean_probability_change", ".3f")
         rates = [
             (each.name, each.applied, *(format(getattr(each, name), spec) for name, spec in columns.values()))
             for each in self.perturbations
@@ -163,7 +172,7 @@ class Stress(Flips, Gated):
         if self.examples:
             rows = [
                 (
-                    highlight(each.text, each.counterfactual),
+                    self._edit(each),
                     each.label
                     if each.label == each.counterfactual_label
                     else f"{each.label} \u2192 {each.counterfactual_label}",
@@ -171,24 +180,30 @@ class Stress(Flips, Gated):
                 )
                 for each in self.examples
             ]
-            sections.append(ReportTable("Worst examples", ("edit", "label", "p(original label)"), rows))
+            width = 2 + self.has_probabilities
+            headings = ("edit", "label", "p(original label)")[:width]
+            sections.append(ReportTable("Worst examples", headings, [row[:width] for row in rows]))
         return View(str(self.gate), sections)
+
+    def _edit(self, example: Example) -> Highlighted:
+        return highlight(example.text, example.counterfactual)
 
     def plot(self) -> Figure:
         tested = [each for each in self.perturbations if each.applied or each.unanswered]
         names = [f"{each.name} (n = {each.applied:,})" for each in tested]
         directions, shares = [name for name, _ in self._directions()], [pns for _, pns in self._directions()]
-        figure, axes = subplots(1, 3, size=(11, 1.3 + 0.4 * max(len(tested), len(directions))))
+        panels = 2 + (self.is_noisy or self.has_probabilities)
+        figure, axes = subplots(1, panels, size=(11, 1.3 + 0.4 * max(len(tested), len(directions))))
         draw_shares(axes[0], names, [each.flip_rate for each in tested], "Flip rate", RED)
         if self.is_noisy:
             excesses = [each.excess_flip_rate for each in tested]
             draw_shares(axes[1], [""] * len(names), excesses, "Excess over the noise", BLUE)
             axes[1].axvline(self.tolerance, color=GREY, linestyle="--")
             axes[1].autoscale(axis="x")
-        else:
+        elif self.has_probabilities:
             changes = [each.mean_probability_change for each in tested]
             draw_shares(axes[1], [""] * len(names), changes, "Mean change in probability", BLUE)
-        draw_shares(axes[2], directions, shares, "Direction" if self.is_noisy else "Direction (PNS)", GREEN)
+        draw_shares(axes[-1], directions, shares, "Direction" if self.is_noisy else "Direction (PNS)", GREEN)
         return figure
 
     def _directions(self) -> list[tuple[str, Estimate]]:

@@ -16,8 +16,9 @@ from cfinv.report.results import Basis
 from cfinv.report.views import ReportTable, View
 from cfinv.stats import Estimate
 from textexp.backends.classifiers import as_classifier
-from textexp.behavioural.noise import gate_on_intervals, joint_confidence
+from textexp.behavioural.noise import gate_on_intervals, joint_confidence, unless_in_doubt
 from textexp.behavioural.templates import Fills, filled, term_lists
+from textexp.behavioural.trials import may_hide
 from textexp.texts import checked_clusters
 
 _MOST_TERMS_DRAWN = 60
@@ -45,8 +46,8 @@ class TermComparison(Gated):
         templates: The templates given.
         clusters: How many independent clusters of them the intervals rest on.
         rows: The texts that they gave.
-        unanswered: Those without a usable answer. The texts that differ from one in a single term are left
-            out of that list's comparison.
+        unanswered: Those without a usable answer.
+        left_out: The largest share of a list's comparisons that are left out, as they hold such a text.
         standard_deviation: That of the measure, over all texts.
         is_share: The measure is a probability, so the tolerance is in its units and not in standard
             deviations.
@@ -62,6 +63,7 @@ class TermComparison(Gated):
     clusters: int
     rows: int
     unanswered: int
+    left_out: float
     standard_deviation: float
     is_share: bool
     is_unmoved: bool
@@ -87,13 +89,14 @@ class TermComparison(Gated):
             gate = Gate(
                 GateVerdict.PASSED, f"no term changed the answer to any of {self.templates:,} templates"
             )
-        if self.unanswered / self.rows > self.tolerance:
-            doubt = f"{self.unanswered:,} of {self.rows:,} texts lack an answer, a share above the tolerance"
-        elif self.standard_deviation == 0:
-            doubt = "the model gave every text one answer; test it on templates that deserve others too"
-        else:
-            return gate
-        return Gate.worst([Gate(GateVerdict.INCONCLUSIVE, doubt), gate])
+        ends = [abs(end) for each in differences.values() for end in (each.lower, each.upper)]
+        widest = 0 if self.is_unmoved else np.nanmax([0, *ends])
+        lacking = (
+            f"{self.unanswered:,} of {self.rows:,} texts lack an answer, so {self.left_out:.1%} of the "
+            "comparisons are left out, which could hide more than the tolerance allows"
+        ) * may_hide(widest, self.left_out, self.tolerance)
+        constant = "the model gave every text one answer; test it on templates that deserve others too"
+        return unless_in_doubt([lacking, constant * (self.standard_deviation == 0)], gate)
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each term."""
@@ -172,12 +175,13 @@ def compare_terms(
     are_votes = bool(np.isin(known, (0, 1)).all())
     confidence = joint_confidence(sum(_comparisons(len(set(lists[place].names))) for place in compared))
     frame = pd.DataFrame(chosen).assign(template=owners, value=values)
-    effects, largest = [], 0.0
+    effects, largest, left_out = [], 0.0, 0.0
     for place in compared:
         names = lists[place].names
         others = ["template", *(other for other in range(len(lists)) if other != place)]
-        table = frame[frame[place] >= 0].pivot(index=others, columns=place, values="value").dropna()
-        table = table.reindex(columns=range(len(names)))
+        table = frame[frame[place] >= 0].pivot(index=others, columns=place, values="value")
+        left_out = max(left_out, float(table.isna().any(axis=1).mean()))
+        table = table.dropna().reindex(columns=range(len(names)))
         largest = max(largest, np.ptp(table.to_numpy(), axis=1).max(initial=0))
         means = table.T.groupby(names, sort=False).mean().T.groupby(level="template").mean()
         own = cluster_of[means.index.to_numpy(int)]
@@ -198,6 +202,7 @@ def compare_terms(
         clusters=len(set(cluster_of.tolist())),
         rows=len(texts),
         unanswered=len(values) - len(known),
+        left_out=left_out,
         standard_deviation=spread,
         is_share=bool(((known >= 0) & (known <= 1)).all()),
         is_unmoved=bool(largest <= 1e-5 * spread),

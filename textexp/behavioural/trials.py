@@ -13,6 +13,11 @@ from textexp.backends.classifiers import Classifier
 from textexp.edits.perturbations import Perturbed
 
 
+def may_hide(rate: float, lacking: float, tolerance: float) -> bool:
+    """Whether a rate would exceed the tolerance if the share ``lacking`` an answer all counted against it."""
+    return lacking > 0 and round(rate * (1 - lacking) + lacking, 12) > tolerance
+
+
 @dataclass(frozen=True)
 class Coverage:
     """The rows behind a rate, and those left out. ``Stress`` describes each count."""
@@ -20,29 +25,25 @@ class Coverage:
     applied: int
     cut_off: int
     unanswered: int
-    half_answered: int
     doubtful: int
 
     flat_estimates = True
 
     def doubt(self, name: str, rate: float, tolerance: float) -> str | None:
-        """Why the rows without an answer forbid a pass. Refusing both texts of an edit hides no flip."""
+        """Why the rows without an answer forbid a pass."""
+        edited = self.unanswered + self.applied
+        lacking = f"{self.unanswered:,} of {edited:,} edited rows ({name}) lack an answer"
         if self.unanswered >= self.applied:
-            edited = self.unanswered + self.applied
-            return f"{self.unanswered:,} of {edited:,} edited rows ({name}) lack an answer"
-        worst = (rate * self.applied + self.half_answered) / (self.applied + self.half_answered)
-        if self.half_answered and rate <= tolerance < worst:
-            return (
-                f"{self.half_answered:,} edited rows ({name}) lack an answer on one side of the edit, which "
-                "could hide more than the tolerance allows"
-            )
+            return lacking
+        if may_hide(rate, self.unanswered / edited, tolerance):
+            return f"{lacking}, which could hide more than the tolerance allows"
         return None
 
     def summary(self, model: str, rows: int, clusters: int | None) -> str:
         by_cluster = f", from {clusters:,} clusters" if clusters else ""
-        return (
-            f"{model}: an edit applied to {self.applied:,} of {rows:,} rows. Intervals are 95%{by_cluster}."
-        )
+        lacking = f", besides {self.unanswered:,} that lack an answer" * bool(self.unanswered)
+        applied = f"an edit applied to {self.applied:,} of {rows:,} rows{lacking}"
+        return f"{model}: {applied}. Intervals are 95%{by_cluster}."
 
     @staticmethod
     def left_out(parts: Mapping[str, "Coverage"]) -> list[str]:
@@ -128,12 +129,11 @@ class Trial:
         is_own = np.isin(self.test, tests)
         kept = is_own & (answered.min(0) >= needed)
         applied, owner = np.unique(self.row[kept], return_inverse=True)
-        asked, halves = (np.unique(self.row[mask]) for mask in (is_own, is_own & answered.any(0)))
+        asked = np.unique(self.row[is_own])
         coverage = Coverage(
             applied=len(applied),
             cut_off=int(self.changed[list(tests)].any(0).sum()) - len(asked),
             unanswered=len(asked) - len(applied),
-            half_answered=len(halves) - len(applied),
             doubtful=sum(self.edits[self.names[test]].doubtful for test in tests),
         )
         clusters = self.clusters_under_noise if is_noisy else self.clusters

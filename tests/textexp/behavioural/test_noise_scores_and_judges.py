@@ -245,3 +245,45 @@ def test_the_naive_estimate_is_welchs_and_the_levels_keep_their_spelling():
 def test_a_rewriter_that_does_not_rewrite_is_refused(rewriter, message):
     with pytest.raises(CfinvError, match=message):
         textexp.rewrite_effect(*simulated_rewrites(0)[:3], rewriter)
+
+
+def test_a_model_that_answers_at_random_does_not_pass():
+    coin = stressed(noisy_judge(0, noise=0.5), tolerance=0.1)
+    assert coin.excess_flip_rate.upper < 0.1 and coin.verdict == "inconclusive"
+    assert coin.self_agreement == pytest.approx(0, abs=0.1)
+    assert stressed(noisy_judge(0)).self_agreement == pytest.approx(1 - 0.18 / 0.5, abs=0.08)
+    rng = np.random.default_rng(0)
+
+    def scorer(signal):
+        return lambda texts: [signal * int(text.split()[1]) + rng.normal() for text in texts]
+
+    verdicts = [stressed(scorer(signal), tolerance=0.3).verdict for signal in (0, 0.02)]
+    assert verdicts == ["inconclusive", "passed"]
+
+
+def test_one_refused_term_among_many_does_not_pass_for_all():
+    def lender(refuses):
+        return lambda texts: [
+            textexp.NoAnswer("no") if refuses(text) else int(text.split()[1]) / 40 for text in texts
+        ]
+
+    asks, ages = [f"{{age}} {n}" for n in range(20)], {"age": range(20, 80)}
+    result = textexp.compare_terms(lender(lambda text: text.startswith("60")), asks, ages, tolerance=0.05)
+    assert (result.unanswered / result.rows, result.left_out) == (1 / 60, 1)
+    assert result.verdict == "inconclusive" and shows(result)
+    once = [textexp.compare_terms(lender("60 3".__eq__), asks, ages, tolerance=each) for each in (0.04, 0.05)]
+    assert [each.verdict for each in once] == ["inconclusive", "passed"]
+
+
+def test_bare_labels_are_not_shown_as_probabilities():
+    labels = stressed(noisy_judge(0, noise=0, biased=5))
+    assert "probability" not in str(labels) and "p(original" not in str(labels)
+    assert len(labels.plot().axes) == 2
+    chances = stressed(lambda texts: [0.3 + 0.4 * (text[0] == "s") for text in texts])
+    assert "0.700 \u2192 0.300" in str(chances) and len(chances.plot().axes) == 3
+
+
+def test_exchanged_answers_are_shown_whole():
+    first = textexp.Classifier(lambda rows: ["A"] * len(rows), labels=["A", "B"])
+    shown = " ".join(str(textexp.stress_judge(first, ["Sum?"], ["It is 4"], ["It is 5"])).split())
+    assert "Sum? || It is 4 [exchanged; each keeps its label] It is 5" in shown

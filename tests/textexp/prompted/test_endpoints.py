@@ -170,14 +170,10 @@ def test_an_answer_that_fits_no_label_is_counted_apart_in_every_command():
     with serving(respond) as server:
         model = classifier(server)
         result = textexp.stress(model, TEXTS, {"he": "she"})
-        assert (result.applied, result.unanswered, result.half_answered, result.flip_rate.value) == (
-            10,
-            2,
-            1,
-            0,
-        )
+        assert (result.applied, result.unanswered, result.flip_rate.value) == (10, 2, 0)
         assert result.verdict == "inconclusive" and "I cannot say" in str(result)
-        assert textexp.stress(model, TEXTS, {"he": "she"}, tolerance=0.1).passed
+        assert textexp.stress(model, TEXTS, {"he": "she"}, tolerance=0.16).verdict == "inconclusive"
+        assert textexp.stress(model, TEXTS, {"he": "she"}, tolerance=0.17).passed
         y = ["no", "yes"] * 6
         assert textexp.contrast(model, TEXTS, y).unanswered == 1
         found = textexp.features(model, TEXTS, "good", removal=["poor"], draws=1)
@@ -191,6 +187,43 @@ def test_an_answer_that_fits_no_label_is_counted_apart_in_every_command():
         result = textexp.stress(classifier(server, cache=False), TEXTS, {"he": "she"}, tolerance=0.5)
     assert (result.verdict, result.applied, len(result.plot().axes)) == ("inconclusive", 0, 3)
     assert "12 of 12" in str(result) and json.dumps(result.to_dict(), allow_nan=False)
+
+
+def test_requests_that_fail_on_both_sides_of_an_edit_may_hide_a_flip():
+    with serving(lambda prompt, _: (400, {}, {}) if "task 3" in prompt else fair(prompt)) as server:
+        result = textexp.stress(classifier(server), TEXTS, {"he": "she"})
+    assert result.verdict == "inconclusive" and "11 of 12 rows, besides 1 that lack" in str(result)
+
+
+def test_a_result_from_the_cache_says_how_to_ask_afresh(cli, command):
+    with serving(fair) as server:
+        first, second = (" ".join(cli(*command(server), "--json").json["notes"]) for _ in range(2))
+    assert "--no-cache" not in first and "--no-cache" in second
+
+
+def test_a_reply_is_read_whatever_its_content_type_and_quoted_if_it_is_no_completion():
+    body = json.dumps({"choices": [{"message": {"content": "Yes"}}]}).encode()
+    with serving(lambda *_: (200, body, {"Content-Type": "text/plain"})) as server:
+        assert classifier(server).answer(TEXTS[:1]).names.tolist() == ["yes"]
+    with (
+        serving(lambda *_: (200, f"<p>Log in, {KEY}".encode(), {})) as server,
+        pytest.raises(CfinvError, match=r"not a chat completion: <p>Log in, \[key\]"),
+    ):
+        classifier(server, retries=0, cache=False).answer(TEXTS)
+
+
+def test_a_rewriter_s_stock_refusal_is_no_rewrite():
+    def respond(prompt, _):
+        level, text = prompt.split(": ")
+        is_refused = int(text.strip("!").split()[-1]) < 4
+        return "I cannot help." if is_refused else text.strip("!") + "!" * (level == "loud")
+
+    with serving(respond) as server:
+        rewriter = textexp.PromptedRewriter("writer", "{level}: {text}", endpoint=server.url)
+        effect = textexp.rewrite_effect(
+            lambda texts: [len(text) + 0.5 for text in texts], TEXTS, ["calm", "loud"] * 6, rewriter
+        )
+    assert (effect.ate.value, effect.unanswered) == (1, 4) and "I cannot help." in str(effect)
 
 
 def test_errors_time_outs_and_broken_replies_are_tried_again():

@@ -1,6 +1,7 @@
 """A prompted language model as a function from texts to labels, or to their rewrites."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from textexp.backends.prompted.replies import LabelReader, Reply
 
 _TOKENS_FOR_A_LABEL, _TOKENS_FOR_A_REWRITE = 64, 2048
 _LITTLE_MASS = 0.5
+_STOCK_REPLY = 3  # how many different texts must get a reply for it to be no rewrite
 
 
 class PromptedLabeller:
@@ -83,7 +85,8 @@ class PromptedLabeller:
 class PromptedRewriter:
     """A language model as the ``rewriter`` of ``rewrite_effect``.
 
-    A reply that is empty, cut off or lost is a ``NoAnswer``, and its row is counted apart.
+    A reply that is empty, cut off or lost is a ``NoAnswer``, and its row is counted apart. So is one that
+    three different texts get, as a refusal would be.
 
     Args:
         source: A hub name, a folder, a text-generation pipeline, or the model's name at the ``endpoint``.
@@ -142,11 +145,14 @@ class PromptedRewriter:
         prompts = [
             self._prompt.fill(text, level=worded[level]) for text, level in zip(texts, levels, strict=True)
         ]
+        replies = self.model.replies(prompts, _TOKENS_FOR_A_REWRITE)
+        written = [reply.text[reply.start :].strip() for reply in replies]
+        sources = Counter(new for _, new in set(zip(texts, written, strict=True)))
         return [
             NoAnswer("the rewrite was cut off" if reply.is_cut else reply.text)
-            if reply.is_cut or reply.is_failure or not reply.text[reply.start :].strip()
-            else reply.text[reply.start :].strip()
-            for reply in self.model.replies(prompts, _TOKENS_FOR_A_REWRITE)
+            if reply.is_cut or reply.is_failure or not new or sources[new] >= _STOCK_REPLY
+            else new
+            for reply, new in zip(replies, written, strict=True)
         ]
 
 

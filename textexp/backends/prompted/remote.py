@@ -1,5 +1,6 @@
 """A model behind an endpoint: concurrent requests, with retries, rate limits and a cache."""
 
+import json
 import os
 import random
 import ssl
@@ -11,7 +12,7 @@ from contextlib import ExitStack, closing, suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from cfinv.errors import CfinvError, require_extra
+from cfinv.errors import CfinvError, require_extra, worded
 from cfinv.progress import progress
 from textexp.backends.prompted.cache import ReplyCache
 from textexp.backends.prompted.dry_runs import IS_DRY_RUN, RequestCount, RequestsCounted
@@ -45,10 +46,13 @@ class RemoteModel:
 
     @property
     def notes(self) -> list[str]:
-        notes = [f"Requests sent: {self._sent:,}. Replies taken from the cache: {self._cached:,}."]
-        return notes + ["The server takes no temperature, so its own applied."] * (
+        counts = f"Requests sent: {self._sent:,}. Replies taken from the cache: {self._cached:,}."
+        afresh = worded("Endpoint(cache=False)", "--no-cache")
+        stale = f" If the model behind this name has changed since, use {afresh}."
+        untempered = ["The server takes no temperature, so its own applied."] * (
             "temperature" in self._refused
         )
+        return [counts + stale * bool(self._cached), *untempered]
 
     def replies(
         self, prompts: Sequence[str], max_tokens: int, *, logprobs: bool = False, draw: int = 0
@@ -121,14 +125,15 @@ class RemoteModel:
         attempt, problem, is_passing = 0, "the run was stopped", True
         given_up: set[str] = set()
         while attempt <= self.endpoint.retries and self._wait_for_a_turn():
-            succeeded = self._succeeded
+            succeeded, written = self._succeeded, ""
             body = self._body(prompt, max_tokens, logprobs, self._refused | given_up)
             wait = min(_FIRST_WAIT * 2**attempt, _LONGEST_BACKOFF) * _JITTER.uniform(0.75, 1.25)
             try:
-                reply = self._parsed(client.post("/chat/completions", body=body, cast_to=object))
+                written = client.post("/chat/completions", body=body, cast_to=str)
+                reply = self._parsed(json.loads(written))
             except openai.APIStatusError as error:
                 status, headers = error.status_code, error.response.headers
-                problem = f"status {status}: {self._without_key(' '.join(error.response.text.split()))[:200]}"
+                problem = f"status {status}: {self._quoted(error.response.text)}"
                 setting = self._to_give_up(body, error.response.text, has_worked=succeeded > 0)
                 if setting and status in (400, 422, 501):
                     given_up.add(setting)
@@ -150,7 +155,7 @@ class RemoteModel:
                 is_late = isinstance(error, openai.APITimeoutError)
                 problem = "no reply in time" if is_late else f"no connection ({error.__cause__})"
             except (ValueError, LookupError, TypeError, AttributeError):
-                problem = "the reply is not a chat completion"
+                problem = f"the reply is not a chat completion: {self._quoted(written)}"
             else:
                 with self._lock:
                     self._refused = self._refused | given_up
@@ -219,6 +224,9 @@ class RemoteModel:
             ]
             tokens.append((str(each["token"]), pairs))
         return Reply(text, tokens, choice.get("finish_reason") == "length")
+
+    def _quoted(self, text: str) -> str:
+        return self._without_key(" ".join(text.split()))[:200]
 
     def _without_key(self, text: str) -> str:
         return text.replace(self._key, "[key]") if len(self._key) >= _SHORTEST_SECRET else text
