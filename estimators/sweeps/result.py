@@ -16,7 +16,7 @@ from cfinv.report.views import ReportTable, View
 from cfinv.stats import Estimate
 from cfinv.structure import Structure
 from estimators.sweeps.choice import choose, clearly_worse, named_rule
-from estimators.sweeps.metrics import Evaluation, has_power
+from estimators.sweeps.metrics import SENSITIVITIES, Evaluation, has_power
 from estimators.sweeps.runs import ERM, Run, Trained
 from estimators.sweeps.shifts import REPLICATES
 
@@ -204,7 +204,8 @@ class Sweep(Result):
         return self.runs.loc[self.runs["method"] == method, "strength"].nunique() > 1
 
     def _only_nearest(self, method: str, strength: float) -> bool:
-        by_signature = self.rule == "signature" and method != ERM and "sensitivity" not in self.validation
+        has_pairs = not SENSITIVITIES.keys().isdisjoint(self.validation)
+        by_signature = self.rule == "signature" and method != ERM and not has_pairs
         return by_signature and self._validated(method, strength).mean() < 0.5
 
     def _headline(self) -> str:
@@ -224,7 +225,7 @@ class Sweep(Result):
         ]
         name = f"{method} at strength {strength:g}" if strength else method
         if self._only_nearest(method, strength):
-            name += ", nearest to the signature but short of it"
+            name += ", of the accurate models the nearest to the signature, but short of it"
         if method == ERM and len(settings) > 1:
             name += ", the unpenalised model, since nothing improved on it on validation data"
         key = " (unpenalised in brackets)" if compared else ""

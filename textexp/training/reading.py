@@ -114,6 +114,9 @@ def read_task(data: Any, names: Columns, structure: Structure | str, seed: int =
     sizes = ", ".join(f"{len(rows.y):,} {part}" for part, rows in task.splits().items())
     notes = [f"Rows: {sizes}. Labels: {_rarest(y)}. Z: {_rarest(z)}.", *labels.notes, *z.notes]
     notes += [] if has_pairs else _validation_notes(validation, structure, z.column)
+    if not has_pairs and not isinstance(names.z_words, str) and len(names.z_words or ()) > 1:
+        alike = f"To treat the words alike, if they are interchangeable, give them as {option('swap_words')}"
+        notes.append(f"Z says whether one of the words occurs, and not which. {alike}.")
     return task, notes + [f"{remark}: {count:,}." for remark, count in counts.items() if count]
 
 

@@ -67,12 +67,13 @@ class ShortcutBenchmark(Result):
             grid = own.assign(cell=cells).pivot_table("cell", "setting", "task", "first", sort=False)
             grid = grid.loc[sorted(grid.index, key=lambda name: (name == DEFAULT, name != ERM))]
             title = "Flips" if is_stress else "The worst group or domain"
-            rows = grid.astype(object).where(grid.notna(), None).reset_index().to_numpy().tolist()
+            rows = grid.fillna("").reset_index().to_numpy().tolist()
             tables.append(ReportTable(f"{title} in percent (accuracy in brackets)", ["", *grid], rows))
         chosen = self.runs[self.runs["chosen"]].groupby("task", sort=False)["method"].agg(", ".join)
         choices = ReportTable("The default's choice at each seed", ["task", "methods"], list(chosen.items()))
-        spread = f"{self.title}. Means over {self.runs['seed'].nunique()} seeds, each with its own split."
-        return View(self._headline(summary), [spread, *tables, choices, *self.notes])
+        seeds = self.runs["seed"].nunique()
+        spread = f"Means over {seeds} seeds, each with its own split." if seeds > 1 else "One seed."
+        return View(self._headline(summary), [f"{self.title}. {spread}", *tables, choices, *self.notes])
 
     def _headline(self, summary: pd.DataFrame) -> str:
         ranges = []
