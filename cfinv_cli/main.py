@@ -8,9 +8,10 @@ import io
 import sys
 import traceback
 import warnings
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from cfinv.errors import ON_COMMAND_LINE, CfinvError
 from cfinv.gates import GateVerdict
@@ -31,11 +32,24 @@ _COMMANDS = {
     "Train one that does not": ("train", "simulate", "experiment", "show"),
 }
 
+
+class _Command(TyperCommand):
+    """Refuses a repeated option that takes one value, of which the parser would keep the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for each in given:
+            takes_one = not (each.multiple or getattr(each, "is_flag", False))
+            if takes_one and given.count(each) > 1 and not ctx.resilient_parsing:
+                raise CfinvError(f"{each.opts[0]} takes one value, and is given {given.count(each)} times")
+        return super().parse_args(ctx, args)
+
+
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
 for panel, names in _COMMANDS.items():
     for name in (name for name in names if importlib.util.find_spec(f"cfinv_cli.commands.{name}")):
         command = getattr(importlib.import_module(f"cfinv_cli.commands.{name}"), name)
-        app.command(name, rich_help_panel=panel)(with_output(command, name in _GATED))
+        app.command(name, cls=_Command, rich_help_panel=panel)(with_output(command, name in _GATED))
 
 
 def _print_version(wanted: bool) -> None:

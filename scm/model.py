@@ -216,7 +216,7 @@ class SCM(CoupledModel):
         """The causal graph."""
         from scm.io.drawing import plot_graph
 
-        return plot_graph(self.network or self)
+        return plot_graph(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file. Functions become tables.

@@ -51,8 +51,8 @@ class EstimatedFinding:
 class EstimatedVerification(Gated):
     """The signatures of the inputs that Z cannot reach. The maximal invariant may hold more than these.
 
-    The gate fails if a statement that applies is rejected. It is inconclusive if none applies, or if its test
-    has fewer than 50 rows that differ from the commonest value of Z.
+    The gate fails if a statement that applies is rejected. It is inconclusive if Z reaches every input, if
+    none applies, or if its test has fewer than 50 rows that differ from the commonest value of Z.
 
     Attributes:
         statements: The finding for each case of Theorem 3.2.
@@ -80,6 +80,9 @@ class EstimatedVerification(Gated):
 
     @property
     def gate(self) -> Gate:
+        if not self.invariant_inputs:
+            reason = f"{self.model.required_roles().z_label} reaches every input, so none is left to test"
+            return Gate(GateVerdict.INCONCLUSIVE, reason)
         gate = statements_gate({name: f.verdict for name, f in self.statements.items()}, (), "consistent")
         rows = min([self.contrasting_rows, *(f.effect.n for f in self.statements.values() if not f.reason)])
         if gate.verdict is GateVerdict.PASSED and rows < _FEWEST_ROWS:
@@ -89,9 +92,15 @@ class EstimatedVerification(Gated):
 
     def to_frame(self) -> "pd.DataFrame":
         rows = [{"statement": name} | vars(f) | vars(f.effect) for name, f in self.statements.items()]
-        return numeric_frame(rows).drop(columns="effect")
+        return numeric_frame(rows).drop(columns="effect", errors="ignore")
 
     def view(self) -> View:
+        if not self.invariant_inputs:
+            note = (
+                "A function of the inputs, such as a residual, may still be invariant. Check one with "
+                "scm.check_predictor, or list a variable that Z cannot reach among x."
+            )
+            return View(f"{self.gate}.", [note])
         findings = self.statements.items()
         rows = [(name, f.verdict, f.signature, f.pvalue, f.effect, f.reason or "") for name, f in findings]
         columns = ["Statement", "Verdict", "Signature", "p-value", "Squared MMD", "Hypothesis that fails"]
@@ -106,6 +115,9 @@ class EstimatedVerification(Gated):
         return View(
             f"{vacuity}Estimated: {verdicts}.", [ReportTable("", columns, rows), note, f"{self.gate}."]
         )
+
+    def figures(self) -> list[Figure]:
+        return super().figures() if self.statements else []
 
     def plot(self) -> Figure:
         figure, axes = subplots(size=(6, 2.2))
@@ -142,7 +154,7 @@ def verify_by_sampling(model: ModelSource, *, rows: int = 2000, seed: int = 0) -
     affected = model.affected(roles.z_names)
     inputs = [name for name in roles.x if name not in affected]
     if not inputs:
-        raise CfinvError(f"{roles.z_label} reaches every input, so the graph shows no invariant one to test")
+        return EstimatedVerification({}, [], shape.graphs, 0, 0, seed, False, {}, model)
     sample: dict[str, Any] = model.sample(rows, seed=seed).factual
     if len(roles.z_names) > 1:
         sample[roles.z_label] = _joint_levels([sample[name] for name in roles.z_names])

@@ -23,6 +23,8 @@ class Equation(ABC):
     parents: tuple[str, ...]
     #: Whether finite parents give it a table of exact values.
     is_rational = True
+    #: Whether ``on_tensors`` takes a parent with named values, as a ``FiniteColumn``.
+    takes_names = False
 
     @abstractmethod
     def mechanism(self, domains: Domains) -> Mechanism:
@@ -35,6 +37,8 @@ class Equation(ABC):
 
 class Expression(Equation):
     """An equation such as ``"U ^ N"``."""
+
+    takes_names = True
 
     def __init__(self, text: str) -> None:
         self.text = text

@@ -41,6 +41,7 @@ _SYMBOLS: dict[type, str] = {
     ast.Or: "or",
 }
 #: Functions whose values no fraction holds, so that what uses them is sampled.
+COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 IRRATIONAL = ("exp", "log", "sigmoid")
 _ALLOWED = (
     "numbers, 'names', variables, + - * / // % ** ^ & |, comparisons, and, or, not, if-else, min, max, abs, "
@@ -225,6 +226,8 @@ class _Reader(NamedTuple):
                 if len(world) < len(settings):
                     raise CfinvError(f"{name}(...) sets one variable twice")
                 return Variable(variable_name(name), tuple(sorted(world.items())))
+            case ast.Call(ast.Name("ate" | "att" | "ett" | "nde" | "nie" as name)) if self.worlds:
+                raise CfinvError(f"{name}(...) must stand alone; to combine effects, write out their worlds")
         raise CfinvError(f"{ast.get_source_segment(self.source, node)!r:.80} is not allowed; use {_ALLOWED}")
 
     def _setting(self, node: ast.expr, depth: int) -> Value | Term:

@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import Any, TypeAlias
 
 from cfinv.errors import CfinvError, LimitError
-from scm.core.expressions import IRRATIONAL, Constant, Term
+from scm.core.expressions import COMPARISONS, IRRATIONAL, Constant, Term
 from scm.core.values import MOST_BITS, Variable, bounded
 
 Evaluator: TypeAlias = Callable[[Sequence[Any]], Any]
@@ -101,6 +101,11 @@ _EXACT |= dict.fromkeys(IRRATIONAL, _irrational)
 EXACT_OPERATORS = {symbol: _guarded(symbol, apply) for symbol, apply in _EXACT.items()}
 
 
+def rounding_of(tensor: Any) -> float:
+    """The relative difference within which two computed floats count as equal."""
+    return {8: 1e-13, 4: 5e-7}.get(tensor.dtype.itemsize, 0) if tensor.is_floating_point() else 0
+
+
 @functools.cache
 def tensor_operators() -> dict[str, Callable[..., Any]]:
     """The same operators, elementwise. Truth values are the integers 0 and 1."""
@@ -114,7 +119,14 @@ def tensor_operators() -> dict[str, Callable[..., Any]]:
 
         return lifted
 
+    def compare(test: Callable[..., Any], left: Any, right: Any) -> Any:
+        """3.1 + 0.3 must equal 3.4, as it does in a finite model."""
+        if not (rounding := max(rounding_of(left), rounding_of(right))):
+            return test(left, right)
+        return torch.where((left - right).abs() < rounding * right.abs(), test(0, 0), test(left, right))
+
     elementwise: dict[str, Callable[..., Any]] = {
+        **{symbol: functools.partial(compare, OPERATORS[symbol]) for symbol in COMPARISONS},
         "not": torch.logical_not,
         "**": lambda base, exponent: (base * 1.0 if (exponent < 0).any() else base) ** exponent,
         **{name: getattr(torch, name) for name in IRRATIONAL},

@@ -146,7 +146,9 @@ def _check_comparisons(term: Term, domains: Domains) -> None:
             for side in part.operands
         )
         if not left & right:
-            raise CfinvError("it compares a name with a number, and they are never equal")
+            names = (name for each in variables(part) for name in domains(each.name) if isinstance(name, str))
+            hint = f"; a name goes in quotes, as in {example!r}" if (example := next(names, None)) else ""
+            raise CfinvError(f"it compares a name with a number, and they are never equal{hint}")
 
 
 def _choices(term: Term) -> list[Term]:

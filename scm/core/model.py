@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from cfinv.errors import CfinvError, LimitError, located, unknown
 from scm.core.equations import Equation, Expression, as_equation
-from scm.core.expressions import Term, is_rational, mentioned
+from scm.core.expressions import COMPARISONS, Term, is_rational, mentioned
 from scm.core.lookup_tables import MOST_ROWS, Mechanisms
 from scm.core.noise import FiniteNoise, as_noise, as_rational, is_symbolic, rational_noise
 from scm.core.quantiles import NamedQuantile, Quantile
@@ -132,7 +132,7 @@ class CausalModel:
         if name in self.domains:
             return set(self.domains[name]) <= {0, 1}
         if isinstance(equation, Expression):
-            return getattr(equation.term, "symbol", None) in ("<", "<=", ">", ">=", "==", "!=", "not")
+            return getattr(equation.term, "symbol", None) in (*COMPARISONS, "not")
         return isinstance(equation, Quantile) and equation.family == "bernoulli"
 
     def check_names(self, names: Iterable[str]) -> None:

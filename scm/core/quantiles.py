@@ -60,6 +60,8 @@ class Quantile(Equation):
 class NamedQuantile(Quantile):
     """As a model file writes it: ``{ distribution = "poisson(exp(K))", noise = "U" }``."""
 
+    takes_names = True
+
     family: str
 
     def __init__(self, distribution: str, noise: str) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from cfinv.errors import CfinvError, LimitError, located
 from scm.core.couplings import NOISE_PREFIX
-from scm.core.expressions import Constant, Operation, Term, conjuncts, parse, variables
+from scm.core.expressions import COMPARISONS, Constant, Operation, Term, conjuncts, parse, variables
 from scm.core.interpreter import number
 from scm.core.model import CausalModel
 from scm.core.networks import CoupledModel
@@ -254,3 +254,12 @@ class Query:
         if not np.all(total > 1e-290):
             raise impossible(model, self._given, self._selected)
         return probability / total
+
+
+def is_condition(model: CoupledModel, term: Term, is_part: bool = False) -> bool:
+    """Whether ``term`` is written as a condition. Within one, a variable of 0 and 1 counts as a condition."""
+    if isinstance(term, Variable):
+        return is_part and (model.network or model).is_indicator(term.name)
+    if isinstance(term, Operation) and term.symbol in ("and", "or", "&", "|", "^"):
+        return all(is_condition(model, operand, is_part=True) for operand in term.operands)
+    return isinstance(term, Operation) and term.symbol in (*COMPARISONS, "not")

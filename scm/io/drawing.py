@@ -73,6 +73,7 @@ def _graph_and_roles(source: CausalModel | Structure | nx.DiGraph) -> tuple[nx.D
         return graph, Roles(["W", "A", "B"], "Y", "Z")
     if not isinstance(source, CausalModel):
         return source, None
+    source = getattr(source, "network", None) or source  # as written, without the noise of a coupling
     graph = causal_graph(source)
     if roles := source.roles:
         named = {*roles.names, *source.selected_on}

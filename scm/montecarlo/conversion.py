@@ -216,11 +216,23 @@ def _reparameterised(site: _Site, noise: str, coupling: str | None) -> tuple[Any
     raise CfinvError(f"the site {site.name} cannot be reparameterised: a {kind} has no quantile function")
 
 
+def _refuse_hidden_noise(program: Callable[[], Any], trace: Any) -> None:
+    """Two runs in which every site has the same value must give every site the same law."""
+    first, second = (pyro.poutine.trace(pyro.poutine.replay(program, trace)).get_trace().nodes for _ in "12")
+    for name in (name for name, node in first.items() if node["type"] == "sample"):
+        pairs = zip(_tensors_in(first[name]["fn"]), _tensors_in(second[name]["fn"]), strict=False)
+        if not all(torch.allclose(one, other, rtol=0, atol=0, equal_nan=True) for one, other in pairs):
+            raise CfinvError(
+                f"the law of the site {name} is random beyond the earlier sites, so no two worlds would "
+                "share a unit; draw everything with pyro.sample"
+            )
+
+
 def _sites(program: Callable[[], Any]) -> dict[str, Any]:
     """The sample sites of one run, checked to be those of several more."""
     with pyro.poutine.block(), seeded(np.random.default_rng(0)):
-        traces = [pyro.poutine.trace(program).get_trace().nodes for _ in range(_TRIAL_RUNS)]
-    runs = [{name: node for name, node in nodes.items() if node["type"] == "sample"} for nodes in traces]
+        traces = [pyro.poutine.trace(program).get_trace() for _ in range(_TRIAL_RUNS)]
+    runs = [{name: node for name, node in each.nodes.items() if node["type"] == "sample"} for each in traces]
     for name, node in runs[0].items():
         if site_is_subsample(node) and node["fn"].subsample_size not in (None, node["fn"].size):
             raise CfinvError(f"the plate {name} subsamples, so its sites are not the same in every run")
@@ -232,6 +244,9 @@ def _sites(program: Callable[[], Any]) -> dict[str, Any]:
             raise _unsteady(min(name for name, *_ in odd))
     if not runs[0]:
         raise CfinvError("the program has no sample site")
+    with pyro.poutine.block(), seeded(np.random.default_rng(1)):
+        for trace in traces:
+            _refuse_hidden_noise(program, trace)
     return runs[0]
 
 

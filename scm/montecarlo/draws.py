@@ -20,6 +20,7 @@ _FEWEST_EFFECTIVE_DRAWS = 30
 _GOOD_ENOUGH = 0.05  # the share of importance samples that must count
 _SMALLEST_POPULATION = 200
 _MOST_R_HAT = 1.1
+_FEW_UNITS, _MISSED_UNITS = 30, -math.log(0.025)
 
 
 class NoDrawFitsError(CfinvError):
@@ -82,6 +83,11 @@ class Draws:
             raise CfinvError(f"the sampler did not converge (R-hat {tempered.r_hat():.2f}); {remedy}")
         if weighed:
             raise CfinvError(f"{draws:,} draws are worth only {worth:.1f} for so rare a unit; {remedy}")
+        if equality := evidence.continuous_equality():
+            raise NoDrawFitsError(
+                f"no draw meets {equality!s:.300}: a continuous value has probability 0. Give an interval, "
+                "or give the quantity an equation of its own and observe that variable"
+            )
         caveat = f"; if it is only very rare, {remedy}" if evidence.free else ""
         raise NoDrawFitsError(
             f"impossible evidence: none of {draws:,} draws agrees with {evidence!s:.300}{caveat}"
@@ -141,8 +147,12 @@ class Draws:
             return self.kish if self.populations == 1 else len(values) / 10
         return float(min(self.kish, variance / error)) if error else self.kish
 
-    def mean(self, values: np.ndarray) -> MonteCarloEstimate:
-        """With the Clopper-Pearson interval for truth values, and otherwise Student's t."""
+    def mean(self, values: np.ndarray, step: float = 0) -> MonteCarloEstimate:
+        """With the Clopper-Pearson interval for truth values, and otherwise Student's t.
+
+        Where few units differ from the rest, t is too narrow. It then allows for as many more as the draws
+        could have missed, each as far off as their range, or as ``step`` if that is known to be possible.
+        """
         from scipy.special import ndtri, stdtrit
 
         if not np.isfinite(numbers := values.astype(float)).all():
@@ -154,5 +164,7 @@ class Draws:
             lower, upper = map(float, clopper_pearson(value * trials, trials, 0.025))
         else:
             half = float(t * math.sqrt(self.weights @ np.square(numbers - value) / n))
+            if n * (self.weights @ (numbers != np.median(numbers))) < _FEW_UNITS:
+                half += _MISSED_UNITS * max(float(np.ptp(numbers)), step) / n
             lower, upper = value - half, value + half
         return MonteCarloEstimate(value, lower, upper, round(n), self.method)

@@ -7,11 +7,11 @@ import numpy as np
 
 from cfinv.errors import CfinvError, located
 from scm.core.columns import FiniteColumn, look_up, on_columns, to_array
-from scm.core.expressions import Constant, Operation, Term, is_rational, mentioned, variables
+from scm.core.expressions import Constant, Operation, Term, is_rational, mentioned, variables, walk
 from scm.core.model import CausalModel
 from scm.core.values import Variable
 from scm.montecarlo.propagation import as_column, float_type, keep_chances, parent_values, unit_law
-from scm.montecarlo.sampling import pilot, unit_shapes
+from scm.montecarlo.sampling import is_continuous, pilot, unit_shapes
 from scm.montecarlo.worlds import Worlds, constant
 
 #: The free part of Gaussian noise that linear observations have been conditioned on. No variable is so named.
@@ -74,7 +74,7 @@ class Evidence:
         for name, value in points.items():
             model.code(name, value) if name in model.domains else constant(model, name, value, 1)
         self.model, self.points, self.conditions = model, dict(points), list(conditions)
-        self._named = [*points, *map(str, conditions)]
+        self._named = [*(f"{name}={value}" for name, value in points.items()), *map(str, conditions)]
         if not (model.is_finite or tolerance):
             from scm.montecarlo.inversion import implied_values
 
@@ -162,11 +162,21 @@ class Evidence:
     def __str__(self) -> str:
         return ", ".join(self._named) or "selection"
 
+    def continuous_equality(self) -> Term | None:
+        """A part of the conditions that equates a continuous quantity which is not observed."""
+        for part in (part for condition in self.conditions for part in walk(condition)):
+            if isinstance(part, Operation) and part.symbol == "==":
+                sides = [side for side in part.operands if getattr(side, "symbol", "") not in _NEGATIONS]
+                for name in set(mentioned(sides)) - self.model.domains.keys() - self.points.keys():
+                    if is_continuous(to_array(pilot(self.model)[name])):
+                        return part
+        return None
+
     def _is_atom(self, name: str) -> bool:
         """Whether a variable is discrete, or has the observed value with positive probability."""
         values = to_array(pilot(self.model)[name]).reshape(len(pilot(self.model)[name]), -1)
         hits = (values == np.array(self.points[name], float).astype(values.dtype).ravel()).all(1).sum()
-        return bool(values.dtype.kind != "f" or hits > 2 or len(np.unique(values, axis=0)) < len(values) / 10)
+        return bool(hits > 2 or not is_continuous(values))
 
     def known(self) -> set[str]:
         """The variables that the observations fix."""

@@ -13,7 +13,6 @@ from scm.core.equations import Expression
 from scm.core.lookup_tables import code_type
 from scm.core.model import CausalModel
 from scm.core.noise import FiniteNoise
-from scm.core.quantiles import NamedQuantile
 from scm.core.values import as_array
 
 #: Each variable's state: numpy codes if it is finite, otherwise a tensor. Units lie along the leading axes.
@@ -98,10 +97,7 @@ def site_values(model: CausalModel, name: str) -> Any:
 def parent_values(model: CausalModel, name: str, columns: Mapping[str, Any]) -> dict[str, Any]:
     """The parents of ``name`` that have a column, as tensors. A formula takes named values as they are."""
     parents = {parent: columns[parent] for parent in model.parents(name) if parent in columns}
-    takes_names, dtype = (
-        isinstance(model.equations[name], Expression | NamedQuantile),
-        _widest_float(model, parents),
-    )
+    takes_names, dtype = model.equations[name].takes_names, _widest_float(model, parents)
     return {
         parent: each if takes_names and getattr(each, "is_named", False) else to_tensor(parent, each, dtype)
         for parent, each in parents.items()
@@ -139,9 +135,12 @@ def as_state(model: CausalModel, name: str, value: Any, like: Any) -> Any:
         tensor = torch.as_tensor(value, dtype=like.dtype if like.is_floating_point() else None)
         return tensor.expand(like.shape)
     except (RuntimeError, TypeError, ValueError):
-        raise CfinvError(
-            f"{value!r:.60} is not a value of {name}, whose shape is {tuple(like.shape[1:])}"
-        ) from None
+        raise not_a_value(name, value, tuple(like.shape[1:])) from None
+
+
+def not_a_value(name: str, value: Any, shape: tuple[int, ...]) -> CfinvError:
+    kind = f"whose shape is {shape}" if shape else "which is one finite number"
+    return CfinvError(f"{value!r:.60} is not a value of {name}, {kind}")
 
 
 def for_each_unit(name: str, state: Any, n: int, is_constant: bool = False) -> Any:

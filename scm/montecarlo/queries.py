@@ -11,10 +11,10 @@ from scm.core.couplings import no_coupling
 from scm.core.expressions import Operation, Term, mentioned, variables
 from scm.core.networks import CoupledModel, tables_of
 from scm.core.values import Value, Variable, as_value, at
-from scm.exact.queries import Event, as_variable, event_terms
+from scm.exact.queries import Event, as_variable, event_terms, is_condition
 from scm.montecarlo.draws import Draws, MonteCarloEstimate, NoDrawFitsError
 from scm.montecarlo.evidence import Evidence, split_points
-from scm.montecarlo.sampling import pilot
+from scm.montecarlo.sampling import is_continuous, pilot
 
 DRAWS = 100_000
 
@@ -88,7 +88,9 @@ def expectation(
 ) -> MonteCarloEstimate:
     units = _draw(model, [[part] for part in _summands(term)], evidence, selected, draws, seed)
     values = units.worlds.numbers(term)
-    return units.mean(values == 1 if np.isin(values, (0, 1)).all() else values)
+    if is_condition(model, term, is_part=True) or (np.isin(values, (0, 1)).all() and np.ptp(values)):
+        return units.mean(values == 1)
+    return units.mean(values, step=all(is_condition(model, part, is_part=True) for part in _summands(term)))
 
 
 def sampled_pair(
@@ -96,8 +98,7 @@ def sampled_pair(
 ) -> tuple[Value, Value]:
     """The two values to compare of a variable that is not finite. An effect must be discrete."""
     drawn = to_array(pilot(with_noise(model, [], []))[name])
-    is_discrete = drawn.ndim == 1 and (drawn.dtype.kind != "f" or len(np.unique(drawn)) < len(drawn) / 10)
-    if drawn.ndim > 1 or (role == "effect" and not is_discrete):
+    if drawn.ndim > 1 or (role == "effect" and is_continuous(drawn)):
         raise CfinvError(
             f"the {role} {name} is {'a vector' if drawn.ndim > 1 else 'continuous'}; add an equation for the "
             f'event of interest, such as High = "{name} > 0", and name that'

@@ -117,6 +117,11 @@ def pilot(model: CausalModel) -> dict[str, Any]:
     return as_columns(model, states, states)
 
 
+def is_continuous(drawn: np.ndarray) -> bool:
+    """Whether the pilot's values of a variable are floats that seldom repeat."""
+    return drawn.dtype.kind == "f" and len(np.unique(drawn, axis=0)) >= len(drawn) / 10
+
+
 def draw_noise(model: CausalModel, n: int, generator: np.random.Generator) -> States:
     """The noise of ``n`` units, before selection."""
     return {name: draw_one(law, n, generator) for name, law in model.noise.items()}

@@ -8,9 +8,10 @@ import numpy as np
 from cfinv.errors import CfinvError, LimitError, unknown
 from scm.core.columns import FiniteColumn, look_up, on_columns, to_array
 from scm.core.expressions import Operation, Term, is_rational, variables
+from scm.core.interpreter import rounding_of
 from scm.core.model import CausalModel
 from scm.core.values import Variable, as_value, in_order
-from scm.montecarlo.propagation import as_column, compute, float_type, for_each_unit
+from scm.montecarlo.propagation import as_column, compute, float_type, for_each_unit, not_a_value
 from scm.montecarlo.sampling import draw_one, pilot, unit_shapes
 
 
@@ -89,6 +90,9 @@ class Worlds:
                 known[name] = as_column(model, name, draw_one(model.noise[name], self.n, self._generator))
             else:
                 known[name] = self._checked(name, compute(model, name, known), not model.parents(name))
+                for other, _ in self._worlds.values():
+                    if other is not known and name in other:
+                        known[name] = _tied(known[name], other[name])
         return known[variable.name]
 
     def _checked(self, name: str, column: Any, is_constant: bool) -> Any:
@@ -104,6 +108,19 @@ class Worlds:
             return column
         values = _widened(name, own, column.values)
         return FiniteColumn(np.array(list(map(values.index, column.values)))[column.codes], values)
+
+
+def _tied(column: Any, other: Any) -> Any:
+    """``column``, with the values from another world in the units where only rounding parts the two."""
+    if isinstance(column, FiniteColumn) or isinstance(other, FiniteColumn) or column.dtype != other.dtype:
+        return column
+    gaps, rounding = (column - other).abs(), rounding_of(column)
+    if not (ties := gaps < rounding * other.abs()).any():
+        return column
+    # A value near 0 carries the rounding of the larger terms that cancelled in it.
+    spread = (other - other.median(0).values).abs().median(0).values
+    wider = gaps < rounding * (other.abs() + 64 * spread)
+    return other.where(wider if wider.sum() < 2 * ties.sum() else ties, column)
 
 
 def constant(model: CausalModel, name: str, value: Any, n: int, dtype: Any = None) -> Any:
@@ -124,7 +141,7 @@ def constant(model: CausalModel, name: str, value: Any, n: int, dtype: Any = Non
             return torch.tensor(array, dtype=dtype).expand(n, *shape)
         return torch.tensor(array, dtype=own.dtype).expand(n, *shape)
     except (RuntimeError, TypeError, ValueError):
-        raise CfinvError(f"{value!r:.60} is not a value of {name}, whose shape is {shape}") from None
+        raise not_a_value(name, value, shape) from None
 
 
 def _widened(name: str, own: tuple[Any, ...], values: Iterable[Any]) -> tuple[Any, ...]:

@@ -68,6 +68,8 @@ def counterfactual(
     index, rows = table
     if not rows:
         raise CfinvError("the table of units has no rows")
+    for key in dict.fromkeys(key for row in rows for key in row):  # a stray column is no one unit's fault
+        (model.network or model).check_names([as_variable(model, key).name])
     draws, units, known = _DRAWS_IN_A_TABLE if draws is None else draws, [], dict[str, Counterfactual]()
     for label, row in zip(index, progress(rows, "Units"), strict=True):
         if (key := repr({name: np.asarray(cell).tolist() for name, cell in row.items()})) not in known:
@@ -165,7 +167,11 @@ def _intervals(model: SCM, observed: Any) -> tuple[Any, list[Term]]:
         else:
             values[key] = cell
             continue
-        if len(ends) != 2 or any(isinstance(end, str) for end in ends):
+        if (
+            len(ends) != 2
+            or any(isinstance(end, str) for end in ends)
+            or (None not in ends and ends[0] > ends[1])
+        ):
             raise CfinvError(f"an interval of {key} is two numbers, (low, high), not {cell!r:.60}")
         for end, sign, unbounded in zip(ends, signs, (-math.inf, math.inf), strict=True):
             if end is not None and end != unbounded:

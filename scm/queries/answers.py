@@ -9,10 +9,9 @@ from cfinv.report.results import Basis, Result
 from cfinv.report.views import View, show
 from cfinv.stats import Estimate
 from scm.core.effects import named_effect
-from scm.core.expressions import Operation, Term, spell
+from scm.core.expressions import spell
 from scm.core.noise import is_symbolic
-from scm.core.values import Variable
-from scm.exact.queries import Event, as_term, describe
+from scm.exact.queries import Event, as_term, describe, is_condition
 from scm.examples.catalogue import ModelSource, file_or_example
 from scm.io.display import estimates_frame, numeric_frame, stacked_bars
 from scm.model import SCM
@@ -20,8 +19,6 @@ from scm.queries.contrasts import coupling_notes, population, sampling_notes
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "not")
 
 
 @dataclass(frozen=True)
@@ -73,8 +70,10 @@ class QueryAnswer(Result):
     def plot(self) -> Figure:
         size = 0 if is_symbolic(self.value) else self.value
         axis: dict[str, Any] = {"xlim": (0, 1)} if self.kind == "probability" else {}
-        title = plain(textwrap.fill(self._question(), 64, max_lines=2, placeholder=" ..."))
-        return stacked_bars([show(self.value)], {"": [size]}, xlabel=self.kind.title(), title=title, **axis)
+        title = plain(textwrap.fill(self._question(), 56, max_lines=2, placeholder=" ..."))
+        return stacked_bars(
+            [textwrap.fill(show(self.value), 24)], {"": [size]}, xlabel=self.kind.title(), title=title, **axis
+        )
 
 
 def ask(
@@ -105,7 +104,7 @@ def ask(
     """
     model = file_or_example(model)
     effect = named_effect(model, expression)
-    is_event = effect is None and _is_event(model, as_term(model, expression))
+    is_event = effect is None and is_condition(model, as_term(model, expression))
     if is_event:
         value = model.probability(expression, given, selected=selected, draws=draws, seed=seed)
     else:
@@ -121,12 +120,3 @@ def ask(
         coupling=model.coupling,
         model=model,
     )
-
-
-def _is_event(model: SCM, term: Term, is_part: bool = False) -> bool:
-    """Whether ``term`` is written as a condition. Within one, a variable of 0 and 1 counts as a condition."""
-    if isinstance(term, Variable):
-        return is_part and (model.network or model).is_indicator(term.name)
-    if isinstance(term, Operation) and term.symbol in ("and", "or", "&", "|", "^"):
-        return all(_is_event(model, operand, is_part=True) for operand in term.operands)
-    return isinstance(term, Operation) and term.symbol in _COMPARISONS

@@ -73,6 +73,8 @@ def sampling_notes(value: Any) -> list[str]:
     """How an answer was estimated, if it was."""
     if not isinstance(value, Estimate):
         return []
+    if value.upper - value.lower <= 1e-12 * abs(value.value):
+        return ["Estimated by sampling. Every draw gave this value; units too rare to be drawn may differ."]
     return [f"Estimated by sampling. Intervals are 95%; {option('draws')} narrows them."]
 
 

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cfinv import stats
-from cfinv.errors import CfinvError, LimitError, option
+from cfinv.errors import CfinvError, LimitError, option, unknown
 from cfinv.report.plotting import BLUE, Figure, subplots
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View, show
 from cfinv.stats import Estimate
-from scm.core.equations import Equation, Table
+from scm.core.columns import FiniteColumn, to_array
+from scm.core.equations import Equation, Function, Table
 from scm.core.lookup_tables import Domains, Mechanism, tabulate
 from scm.core.values import Variable, in_order
 from scm.io.display import numeric_frame
@@ -129,22 +130,51 @@ class EstimatedPredictorCheck(Result):
         return figure
 
 
+@dataclass(eq=False)
+class _Names:
+    """A variable with named values in many units, which can only be compared with one of them."""
+
+    name: str
+    column: FiniteColumn
+
+    def __eq__(self, value: Any) -> Any:
+        import torch
+
+        if value not in self.column.values:
+            raise unknown(f"value of {self.name}", value, self.column.values)
+        return torch.as_tensor(self.column.codes == self.column.values.index(value))
+
+    def __ne__(self, value: Any) -> Any:
+        return ~(self == value)
+
+
+class _Written(Function):
+    """A Python function of the variables, which may compare named values."""
+
+    takes_names = True
+
+    def on_tensors(self, parents: Mapping[str, Any]) -> Any:
+        named = {name: _Names(name, each) for name, each in parents.items() if isinstance(each, FiniteColumn)}
+        return super().on_tensors({**parents, **named})
+
+
 class _Fitted(Equation):
     """A scikit-learn model of the inputs, with a vector W spread over W[0], W[1], ..."""
+
+    takes_names = True
 
     def __init__(self, estimator: Any, inputs: tuple[str, ...]) -> None:
         self.parents, self._estimator = inputs, estimator
 
     def mechanism(self, domains: Domains) -> Mechanism:
         def output(row: Any) -> Any:
-            return self._predict(
-                {name: np.array([float(value)]) for name, value in zip(self.parents, row, strict=True)}
-            )[0]
+            cells = (np.array([cell], object if isinstance(cell, str) else float) for cell in row)
+            return self._predict(dict(zip(self.parents, cells, strict=True)))[0]
 
         return tabulate(output, list(map(Variable, self.parents)), domains)
 
     def on_tensors(self, parents: Mapping[str, Any]) -> Any:
-        return self._predict({name: parents[name].numpy() for name in self.parents})
+        return self._predict({name: to_array(parents[name]) for name in self.parents})
 
     def _predict(self, inputs: Mapping[str, np.ndarray]) -> Any:
         import pandas as pd
@@ -155,7 +185,11 @@ class _Fitted(Equation):
         )
         if names is not None and not set(names) <= set(frame):
             raise CfinvError(f"it was fitted on {', '.join(names)}, and the inputs are {', '.join(frame)}")
-        return self._estimator.predict(frame.to_numpy() if names is None else frame[names])
+        try:
+            return self._estimator.predict(frame.to_numpy() if names is None else frame[names])
+        except ValueError as error:
+            hint = "; fit it on a DataFrame, so that its columns have names" * (names is None)
+            raise CfinvError(f"it cannot predict from {', '.join(frame)} ({error}){hint}") from error
 
 
 def check_by_sampling(
@@ -164,6 +198,8 @@ def check_by_sampling(
     roles, draws = model.required_roles(), check_draws(DRAWS if draws is None else draws)
     if hasattr(predictor, "predict"):
         predictor = _Fitted(predictor, tuple(roles.x))
+    elif callable(predictor) and not isinstance(predictor, Equation):
+        predictor = _Written(predictor)
     elif isinstance(predictor, Mapping) and "rows" not in predictor:
         predictor = Table(roles.x, [(*(x if isinstance(x, tuple) else [x]), y) for x, y in predictor.items()])
     scored = model.replace(equations={_PREDICTION: predictor})
@@ -186,7 +222,10 @@ def check_by_sampling(
     ).counterfactual
     predictions = np.stack([world[_PREDICTION] for world in worlds])
     floats = [values.itemsize for values in worlds[0].values() if values.dtype.kind == "f"]
-    changes, other = _largest_changes(predictions, _ROUNDING.get(min(floats, default=8), 1e-2))
+    rounding = _ROUNDING.get(min(floats, default=8), 1e-2)
+    if isinstance(predictor, Function) and scored.domains.keys() & predictor.parents:
+        rounding = max(rounding, 1e-6)  # torch makes 0.3 * Z a float32, whatever it is then added to
+    changes, other = _largest_changes(predictions, rounding)
     witness, unit = None, int(changes.argmax())
     if changes.any():
         pair = [worlds[0], worlds[other[unit]]]

@@ -50,3 +50,16 @@ def test_each_interface_is_told_its_own_option_names(cli):
     assert "with --y" in cli(*AUDIT[:6], "--structure", "anti-causal").error
     with pytest.raises(ValueError, match="with y="):
         estimators.audit(AUDIT[1], "invariant", "genre", structure="anti-causal")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["causation", "coin-bet", "--cause", "X", "--effect", "U", "--effect", "Y"],
+        ["query", "coin-bet", "Y", "--seed=1", "--seed", "2"],
+        ["audit", "absent.csv", "--report", "a.html", "--report", "b.html"],
+    ],
+)
+def test_an_option_with_one_value_is_not_repeated(cli, arguments):
+    assert f"{arguments[-2]} takes one value, and is given 2 times" in cli(*arguments).error
+    assert cli("query", "coin-bet", "Y", "--given", "X == 1", "--given", "Y == 1", "--json", "--json").json

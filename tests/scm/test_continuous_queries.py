@@ -289,3 +289,87 @@ def test_float32_noise_keeps_its_precision_in_the_closed_form():
     )
     result = scm.counterfactual(model, {"X": 5.0}, {"T": 1})
     assert (result.mean("Y"), result.std("Y")) == pytest.approx((5, 0.6), rel=1e-5)
+
+
+@pytest.mark.parametrize("normal", [N, dist.Normal(0.0, 1.0)], ids=["float64", "float32"])
+def test_paths_that_cancel_leave_a_unit_unchanged(normal):
+    equations = {"X": "U + EX", "M": "0.3 * X + EM", "Y": "2 * M - 0.6 * X + U", "Moved": "Y + 0.001 * X"}
+    model = scm.SCM(dict.fromkeys(["U", "EX", "EM"], normal), equations)
+    for event in ("Y(X=0) == Y(X=1)", "Y(X=1) - Y == 0", "Y(X=1) >= Y", "Moved(X=1) > Moved(X=0)"):
+        assert model.probability(event, draws=20_000).value == 1
+
+
+def test_values_of_very_different_sizes_are_not_taken_for_ties():
+    model = scm.SCM({"X": ["1/2", "1/2"], "U": "lognormal(0, 30)"}, {"Y": "U * (1 + X)"})
+    assert model.probability("Y(X=1) > Y(X=0) and Y > 0", draws=2000).value == 1
+
+
+@pytest.mark.parametrize("grade", [2.9, 3.1, 3.3])
+def test_a_counterfactual_on_a_threshold_reaches_it(grade):
+    law, given = scm.load(LAW_SCHOOL), f"Race == 'black' and GPA == {grade}"
+    for sign, truth in ((">=", 1), (">", 0)):
+        event = f"GPA(Race='white') {sign} {grade + 0.3:.1f}"
+        assert law.probability(event, given=given, draws=1000).value == truth
+
+
+def test_the_mean_of_a_rare_value_is_covered():
+    model, truth = scm.SCM({"X": N}, {}), 1000 * stats.norm.sf(3)
+    found = [scm.ask(model, "1000 * (X > 3)", draws=1000, seed=seed) for seed in range(200)]
+    seen = [each.value for each in found if "too rare to be drawn" not in str(each)]
+    assert len(seen) > 100 and np.mean([each.lower <= truth <= each.upper for each in seen]) >= 0.95
+    unseen = model.expectation("(X > 9) - (X > 4)", draws=1000)
+    assert unseen.value == 0 and unseen.lower < -stats.norm.sf(4)
+
+
+def test_predictors_read_named_values():
+    from sklearn.compose import make_column_transformer
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder
+
+    law = scm.load(LAW_SCHOOL)
+    rows = law.sample(200).to_frame()
+
+    def check(predictor):
+        return scm.check_predictor(law, predictor, draws=1000)
+
+    assert check(lambda GPA, Race, Sex: GPA + 0.3 * (Race == "black") - 0.1 * (Sex != "male")).invariant
+    assert check(lambda GPA, Race: GPA + 0.3 * (Race == "black")).mean_change.value == pytest.approx(0.1)
+    assert check(LinearRegression().fit(rows[["GPA"]], 2 * rows.GPA)).mean_change.value == pytest.approx(0.8)
+    coder = make_column_transformer((OneHotEncoder(drop="first"), ["Race", "Sex"]), remainder="passthrough")
+    residual = rows.GPA + 0.3 * (rows.Race == "black") - 0.1 * (rows.Sex == "female")
+    assert check(
+        make_pipeline(coder, LinearRegression()).fit(rows[["GPA", "Race", "Sex"]], residual)
+    ).invariant
+    with pytest.raises(CfinvError, match="did you mean 'black'"):
+        check(lambda GPA, Race: GPA + (Race == "Black"))
+    with pytest.raises(CfinvError, match="fit it on a DataFrame"):
+        check(LinearRegression().fit(rows[["GPA"]].to_numpy(), rows.FYA))
+
+
+@pytest.mark.parametrize(
+    ("question", "message"),
+    [
+        (lambda m: m.expectation("K", given="GPA + FYA == 3", draws=200), "has probability 0"),
+        (lambda m: m.expectation("2 * ate(K, GPA)"), "must stand alone"),
+        (lambda m: m.probability("Race == True"), "in quotes, as in 'white'"),
+        (lambda m: scm.counterfactual(m, {"GPA": (3, 2)}, {"K": 0}), r"\(low, high\)"),
+        (lambda m: scm.counterfactual(m, {"GPA": "3"}, {"K": 0}), "one finite number"),
+        (lambda m: scm.counterfactual(m, {"LSAT": 30.5}, {"K": 0}, draws=200), "LSAT=30.5"),
+        (lambda m: scm.counterfactual(m, [{"GPA": 3, "id": 1}], {"K": 0}), "^unknown variable 'id'"),
+    ],
+)
+def test_a_refusal_names_its_cause(question, message):
+    with pytest.raises(CfinvError, match=message):
+        question(scm.load(LAW_SCHOOL))
+
+
+def test_verifying_is_inconclusive_where_z_reaches_every_input(cli, tmp_path):
+    run = cli("verify", LAW_SCHOOL, "--check", "--report", tmp_path / "page.html")
+    assert run.status == 3 and "reaches every input" in run.out and "vacuous" not in run.out
+    assert cli("verify", LAW_SCHOOL, "--json").json["verdict"] == "inconclusive"
+
+
+def test_a_network_is_drawn_without_the_noise_of_its_coupling():
+    figure = scm.plot_graph(scm.load(LAW_SCHOOL.with_name("sprinkler.bif"), coupling="independent"))
+    drawn = {text.get_text() for text in figure.axes[0].texts}
+    assert "wet" in drawn and not any(name.startswith("U[") for name in drawn)

@@ -180,3 +180,13 @@ def test_pyros_own_weights_agree_with_a_sampled_query():
     weights = (trace.nodes["N"]["log_prob"] + trace.nodes["X"]["log_prob"]).softmax(0)
     ours = model.expectation("K", given={"N": 4, "X": 0.5}, draws=5000).value
     assert ours > 0.5 and float(weights @ trace.nodes["K"]["value"]) == pytest.approx(ours, abs=0.04)
+
+
+@pytest.mark.parametrize("hidden", [lambda: torch.randn(()), lambda: (torch.rand(()) < 0.2).float()])
+def test_randomness_outside_the_sites_is_refused(hidden):
+    def program():
+        x = pyro.sample("X", dist.Normal(0.0, 1.0))
+        pyro.sample("Y", dist.Normal(x + hidden(), 1.0))
+
+    with pytest.raises(CfinvError, match="site Y is random beyond the earlier sites"):
+        scm.from_pyro(program)
