@@ -13,7 +13,7 @@ from cfinv.stats import Estimate, clopper_pearson
 from scm.core.columns import FiniteColumn, take, to_array
 from scm.montecarlo.evidence import Evidence, Score
 from scm.montecarlo.sampling import draw_one, seeded
-from scm.montecarlo.worlds import Worlds
+from scm.montecarlo.worlds import SampledWorlds
 
 FEWEST_DRAWS, MOST_DRAWS = 100, 10**7
 _FEWEST_EFFECTIVE_DRAWS = 30
@@ -55,10 +55,10 @@ class MonteCarloEstimate(Estimate):
 
 
 @dataclass(frozen=True, eq=False)
-class Draws:
+class WeightedDraws:
     """Weighted units. With several ``populations``, the weights are equal and each is one run of rows."""
 
-    worlds: Worlds
+    worlds: SampledWorlds
     weights: np.ndarray
     populations: int = 1
 
@@ -100,18 +100,20 @@ class Draws:
             return None
         weights = np.exp(score.log_likelihood[rows] - score.log_likelihood[rows].max())
         kept = {name: take(column, rows) for name, column in score.worlds.factual.items()}
-        return cls(Worlds(score.worlds.model, len(rows), generator, kept), weights / weights.sum())
+        return cls(SampledWorlds(score.worlds.model, len(rows), generator, kept), weights / weights.sum())
 
     @classmethod
     def _tempered(cls, evidence: Evidence, draws: int, generator: np.random.Generator) -> Self | None:
-        from scm.montecarlo.tempering import POPULATIONS, Populations
+        from scm.montecarlo.tempering import POPULATIONS, TemperedPopulations
 
-        populations = Populations(evidence, max(draws // POPULATIONS, _SMALLEST_POPULATION), generator)
+        populations = TemperedPopulations(
+            evidence, max(draws // POPULATIONS, _SMALLEST_POPULATION), generator
+        )
         if not populations.run():
             return None
         n, (noise, _) = populations.n, populations.noise(populations.position, populations.discrete)
         factual = evidence.score(noise, n, generator).worlds.factual
-        return cls(Worlds(evidence.model, n, generator, factual), np.full(n, 1 / n), POPULATIONS)
+        return cls(SampledWorlds(evidence.model, n, generator, factual), np.full(n, 1 / n), POPULATIONS)
 
     @property
     def method(self) -> str:

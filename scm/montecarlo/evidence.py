@@ -12,7 +12,7 @@ from scm.core.model import CausalModel
 from scm.core.values import Variable
 from scm.montecarlo.propagation import as_column, float_type, keep_chances, parent_values, unit_law
 from scm.montecarlo.sampling import is_continuous, pilot, unit_shapes
-from scm.montecarlo.worlds import Worlds, constant
+from scm.montecarlo.worlds import SampledWorlds, constant
 
 #: The free part of Gaussian noise that linear observations have been conditioned on. No variable is so named.
 GAUSSIAN = ""
@@ -25,7 +25,7 @@ class Score(NamedTuple):
 
     log_likelihood: np.ndarray
     shortfall: np.ndarray
-    worlds: Worlds
+    worlds: SampledWorlds
 
 
 def split_points(conditions: Sequence[Term]) -> tuple[dict[str, Any], list[Term]]:
@@ -198,7 +198,7 @@ class Evidence:
             w = noise[GAUSSIAN].numpy() if GAUSSIAN in noise else np.zeros((n, 0))
             columns |= self.gaussian.columns(w, float_type(model))
         columns |= {name: constant(model, name, value, n) for name, value in self.points.items()}
-        worlds = Worlds(model, n, generator, columns, strict=not self.points)
+        worlds = SampledWorlds(model, n, generator, columns, strict=not self.points)
         terms, shortfall = [], np.zeros(n)
         for name in self._weighed:
             if name in self.inverses:
@@ -225,7 +225,7 @@ class Evidence:
         )
         return Score(log_likelihood, shortfall + len(terms) - np.sum(finite, axis=0), worlds)
 
-    def _recover(self, name: str, worlds: Worlds) -> np.ndarray:
+    def _recover(self, name: str, worlds: SampledWorlds) -> np.ndarray:
         model, inverse = self.model, self.inverses[name]
         others = {p: worlds.column(Variable(p)) for p in model.parents(name) if p != inverse.noise}
         value = worlds.factual[name]
@@ -237,7 +237,7 @@ class Evidence:
         worlds.factual[inverse.noise] = noise.detach()
         return to_array(density).astype(float)
 
-    def _shortfall(self, condition: Term, worlds: Worlds) -> np.ndarray:
+    def _shortfall(self, condition: Term, worlds: SampledWorlds) -> np.ndarray:
         """An inequality's is a distance, which can lead a sampler into a tail. Any other's is 1."""
         fails = ~worlds.holds(condition)
         if not isinstance(condition, Operation) or condition.symbol not in _NEGATIONS:

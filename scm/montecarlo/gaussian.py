@@ -17,7 +17,7 @@ from cfinv.errors import CfinvError
 from scm.core.columns import FiniteColumn, to_array
 from scm.core.model import CausalModel
 from scm.montecarlo.propagation import float_type
-from scm.montecarlo.worlds import Worlds, constant
+from scm.montecarlo.worlds import SampledWorlds, constant
 
 MOST_DIMENSIONS = 2_000
 _PROBES = 1_500
@@ -113,7 +113,7 @@ def affine_forms(
     model: CausalModel,
     noise: GaussianNoise,
     known: Mapping[str, Any],
-    evaluate: Callable[[Worlds], Mapping[str, Any]],
+    evaluate: Callable[[SampledWorlds], Mapping[str, Any]],
 ) -> dict[str, Affine]:
     """Those of the columns from ``evaluate`` that are affine in w, where the ``known`` values stay fixed."""
     size, generator = len(noise.basis), np.random.default_rng(0)
@@ -122,7 +122,9 @@ def affine_forms(
 
     def probed(dtype: Any) -> Mapping[str, Any]:
         columns = {name: constant(model, name, value, len(probes), dtype) for name, value in known.items()}
-        return evaluate(Worlds(model, len(probes), generator, columns | noise.columns(probes, dtype), False))
+        return evaluate(
+            SampledWorlds(model, len(probes), generator, columns | noise.columns(probes, dtype), False)
+        )
 
     try:
         columns = probed(torch.float64)

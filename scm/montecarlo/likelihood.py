@@ -20,7 +20,7 @@ from scm.core.values import Variable
 from scm.montecarlo.inversion import inverses, log_density
 from scm.montecarlo.propagation import float_type, parent_values, unit_law
 from scm.montecarlo.sampling import draw_one
-from scm.montecarlo.worlds import Worlds
+from scm.montecarlo.worlds import SampledWorlds
 
 _MOST_CASES = 2_000_000
 _LOCATION_SPREAD, _LOG_SPREAD = 10.0, 2.5
@@ -131,7 +131,10 @@ class JointDensity:
             name: FiniteColumn(settings[setting, i], model.domains[name])
             for i, name in enumerate(self._finite)
         }
-        worlds, fits = Worlds(model, len(row), np.random.default_rng(0), columns), np.ones(len(row), bool)
+        worlds, fits = (
+            SampledWorlds(model, len(row), np.random.default_rng(0), columns),
+            np.ones(len(row), bool),
+        )
         for name in data.keys() & model.domains.keys():
             codes = columns[name].codes
             fits &= (
@@ -207,7 +210,7 @@ class JointDensity:
         columns = self._columns | {name: values[name][self._rows].to(dtype) for name in self.latent}
         columns |= {name: values[name].expand(n, *values[name].shape).to(dtype) for name in self._shared}
         worlds, terms = (
-            Worlds(model, n, np.random.default_rng(0), columns, strict=False),
+            SampledWorlds(model, n, np.random.default_rng(0), columns, strict=False),
             torch.zeros(n).double(),
         )
         for name in (*self._observed, *self._finite):

@@ -12,7 +12,7 @@ from scm.core.expressions import Operation, Term, mentioned, variables
 from scm.core.networks import CoupledModel, tables_of
 from scm.core.values import Value, Variable, as_value, at
 from scm.exact.queries import Event, as_variable, event_terms, is_condition
-from scm.montecarlo.draws import Draws, MonteCarloEstimate, NoDrawFitsError
+from scm.montecarlo.draws import MonteCarloEstimate, NoDrawFitsError, WeightedDraws
 from scm.montecarlo.evidence import Evidence, split_points
 from scm.montecarlo.sampling import is_continuous, pilot
 
@@ -59,11 +59,13 @@ def _draw(
     selected: bool,
     draws: int | None,
     seed: int,
-) -> Draws:
+) -> WeightedDraws:
     points, conditions = evidence
     factual = map(Variable, [*points, *(model.selected_on if selected else ())])
     model = with_noise(model, asked, [*conditions, *factual])
-    return Draws.given(Evidence(model, points, conditions, selected), DRAWS if draws is None else draws, seed)
+    return WeightedDraws.given(
+        Evidence(model, points, conditions, selected), DRAWS if draws is None else draws, seed
+    )
 
 
 def probability(

@@ -27,7 +27,7 @@ _MOST_SWEEPS = 25
 _MOVES_A_STAGE = 2.0  # accepted, for each unit
 
 
-class Populations:
+class TemperedPopulations:
     """The free noise of ``POPULATIONS`` x ``size`` units. Continuous noise is one unconstrained matrix."""
 
     def __init__(self, evidence: Evidence, size: int, generator: np.random.Generator) -> None:

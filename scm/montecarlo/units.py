@@ -9,7 +9,7 @@ import numpy as np
 from scm.core.columns import FiniteColumn, to_array
 from scm.core.expressions import Operation, mentioned, variables
 from scm.core.values import Variable
-from scm.montecarlo.draws import FEWEST_DRAWS, Draws
+from scm.montecarlo.draws import FEWEST_DRAWS, WeightedDraws
 from scm.montecarlo.evidence import GAUSSIAN, Evidence
 
 Rows = tuple[dict[str, np.ndarray], np.ndarray]
@@ -51,27 +51,27 @@ def _uncertain_noise(evidence: Evidence, targets: Mapping[str, Variable]) -> lis
 
 def counterfactual_law(
     evidence: Evidence, targets: Mapping[str, Variable], draws: int, seed: int
-) -> Rows | GaussianLaw | Draws:
+) -> Rows | GaussianLaw | WeightedDraws:
     """One certain row if the observations fix the targets; else any closed form; else draws."""
     uncertain = _uncertain_noise(evidence, targets)
     entangled = {*uncertain, *evidence.gaussian_noise} & evidence.causes - evidence.known()
     if uncertain and entangled:
-        return Draws.given(evidence, draws, seed)
+        return WeightedDraws.given(evidence, draws, seed)
     # A unit that fits shows that the evidence is possible, and holds what it fixes.
     is_settled = not entangled and evidence.free.keys() <= {GAUSSIAN}
-    some = Draws.given(evidence, min(draws, FEWEST_DRAWS) if is_settled else draws, seed)
+    some = WeightedDraws.given(evidence, min(draws, FEWEST_DRAWS) if is_settled else draws, seed)
     if not uncertain:
         return {name: to_array(some.worlds.column(target))[:1] for name, target in targets.items()}, np.ones(
             1
         )
     if law := _closed_form(evidence, some, uncertain, targets, draws, seed):
         return law
-    return Draws.given(evidence, draws, seed) if is_settled else some
+    return WeightedDraws.given(evidence, draws, seed) if is_settled else some
 
 
 def _closed_form(
     evidence: Evidence,
-    some: Draws,
+    some: WeightedDraws,
     uncertain: list[str],
     targets: Mapping[str, Variable],
     draws: int,

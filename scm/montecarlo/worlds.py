@@ -15,7 +15,7 @@ from scm.montecarlo.propagation import as_column, compute, float_type, for_each_
 from scm.montecarlo.sampling import draw_one, pilot, unit_shapes
 
 
-class Worlds:
+class SampledWorlds:
     """``n`` units, of which ``factual`` holds what is known. Other noise is drawn when it is first needed.
 
     If ``strict``, a variable that is NaN in any unit is an error.

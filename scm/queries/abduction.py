@@ -15,7 +15,7 @@ from scm.core.values import Variable, as_array, as_value
 from scm.exact.queries import as_variable, event_terms
 from scm.examples.catalogue import ModelSource, file_or_example
 from scm.model import SCM
-from scm.montecarlo.draws import Draws
+from scm.montecarlo.draws import WeightedDraws
 from scm.montecarlo.evidence import Evidence
 from scm.montecarlo.queries import read_evidence, with_noise
 from scm.montecarlo.sampling import scalar_columns, unit_shapes
@@ -210,7 +210,7 @@ def _one_unit(
     law = counterfactual_law(evidence, targets, draws, seed)
     if isinstance(law, GaussianLaw):
         return Counterfactual(dict(do), None, "linear-Gaussian", None, names, lambda _: law.rows, law)
-    if not isinstance(law, Draws):
+    if not isinstance(law, WeightedDraws):
         return Counterfactual(dict(do), None, "inversion", None, names, lambda _: law)
     rows = {name: to_array(law.worlds.column(target)) for name, target in targets.items()}, law.weights
     columns = (
