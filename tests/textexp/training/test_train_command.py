@@ -24,7 +24,9 @@ def command(cli, reviews, encoder, tmp_path):
         "--structure",
         "anti-causal",
     ]
-    return lambda *more: cli(*fixed, "--model", encoder, "--out", tmp_path / "out", *more)
+    return lambda *more: cli(
+        *fixed, "--model", encoder, *more, *["--out", tmp_path / "out"] * ("--out" not in more)
+    )
 
 
 def test_the_chosen_model_loads_in_a_pipeline_and_scores_as_reported(command, reviews, tmp_path):
