@@ -74,7 +74,7 @@ def _likely_count(frame: pd.DataFrame, used: list[object]) -> object:
     named = {name: match for name in others if (match := _COUNT_NAME.fullmatch(fold(name)))}
     if plain := [name for name, match in named.items() if not match[1]]:
         return plain[0]
-    if not others or (len(frame) > _MOST_ROWS_OF_COUNTS and not named):
+    if frame.empty or not others or (len(frame) > _MOST_ROWS_OF_COUNTS and not named):
         return None
     cells = _coded(frame.head(_MOST_ROWS_OF_COUNTS))
     sizes = cells.max() + 1

@@ -3,7 +3,7 @@
 The exit status is 0 done or passed, 1 failed, 3 inconclusive, 2 bad input, and 4 any other trouble.
 """
 
-import importlib.util
+import importlib
 import io
 import sys
 import traceback
@@ -47,7 +47,7 @@ class _Command(TyperCommand):
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
 for panel, names in _COMMANDS.items():
-    for name in (name for name in names if importlib.util.find_spec(f"cfinv_cli.commands.{name}")):
+    for name in names:
         command = getattr(importlib.import_module(f"cfinv_cli.commands.{name}"), name)
         app.command(name, cls=_Command, rich_help_panel=panel)(with_output(command, name in _GATED))
 

@@ -103,6 +103,13 @@ def reweighted(logits):
     return cross_entropy(logits, Y, reduction="none") @ torch.stack(weights) / sum(weights)
 
 
+def logit_adjusted(logits):
+    counts = torch.bincount(3 * SKEWED + Y).reshape(2, 3)
+    overall = (counts.sum(0) + 1) / (48 + 3)
+    given_z = (counts + 3 * overall) / (counts.sum(1, keepdim=True) + 3)
+    return cross_entropy(logits + (given_z / overall).log()[SKEWED], Y)
+
+
 def first_step_of_group_dro(logits):
     losses = cross_entropy(logits, Y, reduction="none")
     groups = torch.stack([losses[(y == Y) & (z == SKEWED)].mean() for y in range(3) for z in range(2)])
@@ -138,6 +145,7 @@ def test_every_method_acts_or_is_refused(name, parts, check_step, build, toy_mod
         "marginal": (marginal, 500),
         "conditional": (lambda logits: penalised(logits, SKEWED), 500),
         "reweighting": (reweighted, None),
+        "logit-adjustment": (logit_adjusted, None),
         "group-dro": (first_step_of_group_dro, 0.5),
     }
     if name in honoured:
