@@ -107,6 +107,10 @@ class Chart:
             axes.xaxis.set_major_formatter("{x:g}")
         elif x.startswith("mmd2"):
             axes.set_xscale("symlog", linthresh=1e-5)  # an unbiased square can be negative
+            low, high = axes.get_xlim()
+            if sum(low <= tick <= high for tick in axes.get_xticks()) < 2:  # one tick gives no scale
+                axes.set_xscale("linear")
+                axes.locator_params(axis="x", nbins=5)
         elif x != "strength":
             axes.xaxis.set_major_formatter(plotting.percent)
         axes.set(xlabel=_AXIS_LABELS.get(x, x), ylabel=_AXIS_LABELS[y])

@@ -1,7 +1,7 @@
 """A user's table as a ``Task``."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,11 @@ from cfinv.errors import CfinvError, LimitError, listed, option
 from cfinv.io.tables import read_table
 from cfinv.levels import Levels, fold, refuse_placeholder
 from cfinv.structure import Structure
-from estimators.cells import comparable, labels_compared
+from estimators.cells import cell_totals, comparable, labels_compared
 from estimators.sweeps.metrics import ROWS_FOR_POWER, has_power
 from textexp.corpora.splits import PARTS, fingerprints, split
 from textexp.texts import Text, table_counterfactuals, table_texts
+from textexp.training.pair_checks import pair_notes, refuse_fillers
 from textexp.training.swaps import TermSwaps
 from textexp.training.task import Split, Task
 from textexp.words import phrase_pattern
@@ -26,6 +27,7 @@ _SHARES = (0.7, 0.15, 0.15)
 _MOST_DRAWS = 50
 _FEWEST_HELD_OUT = 4
 _ROWS_PER_LEVEL = 4
+_SMALL_GROUP = 10
 _PART_NAMES = {"train": "train", "training": "train", "test": "test"} | dict.fromkeys(
     ("validation", "valid", "val", "dev"), "validation"
 )
@@ -81,6 +83,9 @@ def read_task(data: Any, names: Columns, structure: Structure | str, seed: int =
         _check_levels(y, z, [y, z])
 
     edits = table_counterfactuals(frame, texts, names.counterfactual, names.counterfactual_pair)
+    for source, name in ((names.text, names.counterfactual), (names.text_pair, names.counterfactual_pair)):
+        if name is not None:
+            refuse_fillers(name, columns.texts(frame, source), columns.texts(frame, name, missing=""))
     keys = _split_keys(list(map(swaps.blanked, texts)) if swaps else texts, edits)
     if names.split is None:
         parts = _drawn_parts(keys, y.codes * (structure.signature == "conditional"), z.codes, seed)
@@ -95,6 +100,8 @@ def read_task(data: Any, names: Columns, structure: Structure | str, seed: int =
         chosen, edited = [texts[row] for row in own], edits and [edits[row] for row in own]
         splits.append(Split(chosen, y.codes[own], z.codes[own], edited, rows[own], partial_z=True))
     train, validation, test = splits
+    if train.is_edited and not test.is_edited:
+        test = replace(test, counterfactuals=None)
     task = Task(y.names, structure, train, validation, test)
     compared = labels_compared(y=train.y, z=train.z) if structure.signature == "conditional" else len(y.names)
     has_pairs = bool(swaps) or (train.is_edited and validation.is_edited)  # which need no comparison of cells
@@ -105,14 +112,23 @@ def read_task(data: Any, names: Columns, structure: Structure | str, seed: int =
         )
     hashes = fingerprints(keys)
     repeats = np.isin(hashes[parts != "train"], hashes[parts == "train"]).sum()
+    seen_in_choice = np.isin(hashes[parts == "test"], hashes[parts == "validation"]).sum()
     counts = {
         "Rows left out for lack of a text or a label": dropped,
         "Rows without Z, which count in the task's loss alone": (~z.known).sum(),
         "Labels that the penalty skips, for lack of training rows at two Z levels": len(y.names) - compared,
+        "Test rows that repeat a validation text or its counterfactual, which the choice saw": seen_in_choice,
         "Held-out rows that repeat a training text or its counterfactual": repeats,
     }
     sizes = ", ".join(f"{len(rows.y):,} {part}" for part, rows in task.splits().items())
     notes = [f"Rows: {sizes}. Labels: {_rarest(y)}. Z: {_rarest(z)}.", *labels.notes, *z.notes]
+    notes += [] if edits is None else pair_notes(task)
+    groups = cell_totals(y=test.y, z=test.z)
+    if (fewest := int(groups[groups > 0].min(initial=_SMALL_GROUP))) < _SMALL_GROUP:
+        notes.append(
+            f"The smallest (y, z) group has only {fewest} of the test rows, so the worst group and the worst "
+            "case are largely chance."
+        )
     notes += [] if has_pairs else _validation_notes(validation, structure, z.column)
     if not has_pairs and not isinstance(names.z_words, str) and len(names.z_words or ()) > 1:
         alike = f"To treat the words alike, if they are interchangeable, give them as {option('swap_words')}"

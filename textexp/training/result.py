@@ -1,6 +1,6 @@
 """The result of a text sweep."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -10,7 +10,7 @@ import pandas as pd
 from cfinv.errors import listed
 from cfinv.report.views import ReportTable, View
 from estimators.sweeps.result import Sweep
-from estimators.sweeps.runs import Run
+from estimators.sweeps.runs import ERM, Run
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -60,16 +60,49 @@ class TextSweep(Sweep):
             shifts = list(runs["probability_shift"])
             label = max(shifts[0], key=shifts[0].get, default=None)
             cells = [_arrow(runs[metric], ".1f") for metric in ("accuracy", "flip_rate")]
-            raised = label and f"{label} {_arrow([shift[label] for shift in shifts], '+.1f')}"
+            raised = label and f"P({label}) {_arrow([shift[label] for shift in shifts], '+.1f')}"
             rows.append([term, int(runs["rows"].iloc[0]), *cells, raised])
         compared = " (unpenalised → chosen)" * (len({row["method"] for row in self.terms}) > 1)
         columns = ["term", "test rows", "accuracy", "flips", "in another's place, raises"]
         return ReportTable(f"Each term on test data, in percent{compared}", columns, rows)
 
+    def _flips_where_edited(self) -> Iterator[str]:
+        """Rows without a counterfactual cannot flip, so they dilute the table's rate."""
+        if self.chosen is None or not (edited := self.runs["edited_share"].iloc[0]) < 1:
+            return
+        flips = self.runs.groupby(["method", "strength"])["flip_rate"].mean() / edited
+        compared = self.chosen.method != ERM and (ERM, 0) in flips.index
+        plain = f" (unpenalised: {flips[ERM, 0]:.1%})" if compared else ""
+        own = flips[self.chosen.method, self.chosen.strength]
+        yield f"Of the test rows that the counterfactual changes, the chosen setting flips {own:.1%}{plain}."
+
+    def _passed_over(self) -> Iterator[str]:
+        """Where the unpenalised model was kept for its accuracy, what invariance would have cost."""
+        if self.chosen is None or self.chosen.method != ERM or "sensitivity" not in self.validation:
+            return
+        settings = self.validation.groupby(["method", "strength"])[
+            ["sensitivity", "accuracy", "collapsed"]
+        ].mean()
+        plain = settings.loc[(ERM, 0)]
+        steadier = settings[
+            (settings["collapsed"] == 0) & (2 * settings["sensitivity"] < plain["sensitivity"])
+        ]
+        if not steadier.empty:
+            method, strength = steadier["sensitivity"].idxmin()
+            best, run = steadier.loc[(method, strength)], Run(method, float(strength), self.chosen.seed)
+            kept = f" Its model is in runs/{run.key}/model." if self.model else ""
+            name = f"{method} at strength {strength:g}" if strength else method
+            yield (
+                f"On validation data, {name} is {1 - best['sensitivity'] / plain['sensitivity']:.0%} less "
+                f"sensitive to the counterfactuals than the unpenalised model, at an accuracy of "
+                f"{best['accuracy']:.1%} against {plain['accuracy']:.1%}.{kept}"
+            )
+
     def _remarks(self) -> list[str]:
         remarks = [
             f"{name} skips: {listed(words, 20) or 'no word'}." for name, words in self.screened_words.items()
         ]
+        remarks += [*self._flips_where_edited(), *self._passed_over()]
         if self.giveaway_words:
             remarks.append(f"Words that give Z away: {listed(self.giveaway_words, 20)}.")
         if self.model is not None:

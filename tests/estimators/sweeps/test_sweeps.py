@@ -136,6 +136,13 @@ def test_json_text_and_figures(sweep):
     assert list(drawn.axes[0].lines[0].get_ydata()) == [unpenalised[name].value for name in "01"]
 
 
+def test_an_axis_of_like_mmds_has_a_scale():
+    alike = [trained("conditional", strength, 0, lean) for strength, lean in ((1, 1.2), (2, 1.1))]
+    axes = Sweep.collect(alike, EVALUATION, "anti-causal").named_figures()["stress"].axes[0]
+    low, high = axes.get_xlim()
+    assert sum(low <= tick <= high for tick in axes.get_xticks()) >= 2
+
+
 def test_one_seed_without_domains_or_pairs(runs):
     plain = Sweep.collect(runs[::3], Evaluation(EVALUATION.validation, EVALUATION.test), "anti-causal")
     assert plain.to_dict()["runs"][0]["flip_rate"] is None

@@ -1,6 +1,7 @@
 """Estimated counterfactuals, swapped terms, and the default that trains on them."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,13 +11,16 @@ import transformers
 from sklearn.linear_model import LogisticRegression
 
 import textexp
-from cfinv import CfinvError
+from cfinv import CfinvError, TableFile
 from estimators import Batch, LogitAdjustment
+from estimators.sweeps.metrics import Evaluation, Rows
+from estimators.sweeps.runs import Run, Trained
 from textexp.backends.tokens import tokenize
 from textexp.training.defaults import default_grids
 from textexp.training.loop.estimated_pairs import CounterfactualEstimator
 from textexp.training.methods import TEXT_METHODS
 from textexp.training.reading import Columns, read_task
+from textexp.training.result import TextSweep
 from textexp.training.swaps import TermSwaps
 
 pytestmark = pytest.mark.usefixtures("no_figures")
@@ -164,3 +168,67 @@ def test_swaps_keep_terms_distinct_and_a_text_beside_its_swaps(reviews):
 def test_swaps_that_cannot_act_are_refused(options, message, reviews, tmp_path):
     with pytest.raises(CfinvError, match=message):
         textexp.train(reviews, text="review", y="y", structure="anti-causal", out=tmp_path, **options)
+
+
+PAIRED = Columns("review", "y", "z", counterfactual="edited")
+
+
+@pytest.mark.parametrize("filler", ["NA", "-", "none", "0"])
+def test_a_filler_is_not_trained_on_as_a_counterfactual(filler, reviews, tmp_path):
+    frame = reviews.assign(edited=reviews.edited.where(reviews.index % 3 > 0, filler), first="w9")
+    second = Columns("first", "y", "z", text_pair="review", counterfactual_pair="edited")
+    for names in (PAIRED, second):
+        with pytest.raises(CfinvError, match=f"gives '{filler}' as the counterfactual"):
+            read_task(frame, names, "anti-causal")
+    frame.to_csv(tmp_path / "rows.csv")
+    task, _ = read_task(TableFile(tmp_path / "rows.csv", missing={"edited": [filler]}), PAIRED, "anti-causal")
+    assert task.train.edited.tolist() == (task.train.rows % 3 > 0).tolist()
+
+
+def test_a_counterfactual_may_delete_most_of_its_text(reviews):
+    task, _ = read_task(reviews.assign(edited=reviews.review.str.split().str[0]), PAIRED, "anti-causal")
+    assert set(task.train.edits) == {"good", "bad"}
+
+
+def test_counterfactuals_of_other_rows_are_pointed_out():
+    frame = pd.DataFrame({"review": [f"red {text}" for text in PLAIN], "y": Y, "z": Z})
+    for shift in (0, 1):
+        edited = frame.assign(edited=np.roll([f"blue {text}" for text in PLAIN], shift))
+        assert ("out of order" in str(read_task(edited, PAIRED, "anti-causal")[1])) == bool(shift)
+
+
+@pytest.mark.parametrize("part", ["train", "validation", "test"])
+def test_a_part_without_counterfactuals_is_named(part, reviews):
+    parts = np.resize(["train", "validation", "test"], len(reviews))
+    frame = reviews.assign(part=parts, edited=reviews.edited.where(parts != part))
+    _, notes = read_task(frame, replace(PAIRED, split="part"), "anti-causal")
+    assert [note.split()[1] for note in notes if "row has a counterfactual" in note] == [part]
+
+
+def test_test_rows_that_the_choice_saw_and_tiny_groups_are_counted():
+    frame = pd.DataFrame({"review": [f"text {row}" for row in range(1500)], "y": Y, "z": Z})
+    frame["part"] = np.repeat(["train", "validation", "test"], 500)
+    names = Columns("review", "y", "z", split="part")
+    assert len(read_task(frame, names, "anti-causal")[1]) <= 2
+    frame.loc[1000:1006, "review"], frame.loc[1499, "z"] = "text 500", 2
+    notes = " ".join(read_task(frame, names, "anti-causal")[1])
+    assert "which the choice saw: 7." in notes and "has only 1 of the test rows" in notes
+
+
+def test_the_report_gives_undiluted_flips_and_the_model_that_was_passed_over():
+    y, edited = np.arange(400) % 2, np.arange(400) < 100
+    rows = {name: Rows(name, y, np.arange(400) // 2 % 2) for name in ("validation", "test")}
+
+    def run(method, strength, wrong, flipped):
+        before, after = (np.log(np.eye(2) * 0.8 + 0.1)[y ^ (np.arange(400) < k)] for k in (wrong, flipped))
+        outputs = dict.fromkeys(rows, before) | dict.fromkeys(
+            ["counterfactual", "validation counterfactual"], after
+        )
+        return Trained(Run(method, strength, 0), outputs, 400, 0.0)
+
+    runs = [run("none", 0.0, 0, 40), run("pairing", 5.0, 80, 84)]
+    sweep = TextSweep.collect(runs, Evaluation(**rows, edited=edited), "anti-causal", model=Path("model"))
+    said = " ".join(str(sweep).split())
+    assert "flips 10.0%" in said and "the chosen setting flips 40.0%." in said
+    assert "pairing at strength 5 is 90% less sensitive" in said
+    assert "80.0% against 100.0%. Its model is in runs/pairing-5-seed0/model." in said
