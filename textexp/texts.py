@@ -1,16 +1,18 @@
 """Texts and pairs of texts, from a user's lists or from the columns of a table."""
 
-from collections.abc import Iterable, Sized
+from collections import Counter
+from collections.abc import Iterable, Sequence, Sized
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cfinv import columns
-from cfinv.errors import CfinvError, option
+from cfinv.errors import CfinvError, option, worded
 from cfinv.levels import Levels, read_levels
 
 Text = str | tuple[str, str]
+_FEWEST_SHARING = 3
 
 
 def table_texts(
@@ -36,8 +38,35 @@ def table_counterfactuals(
         [""] * len(texts) if name is None else columns.texts(frame, name, missing="")
         for name in (counterfactual, counterfactual_pair)
     )
+    for half, (name, edits) in enumerate([(counterfactual, first), (counterfactual_pair, second)]):
+        if name is not None:
+            _refuse_fillers(name, [text if isinstance(text, str) else text[half] for text in texts], edits)
     rows = zip(texts, first, second, strict=True)
     return [a or text if isinstance(text, str) else (a or text[0], b or text[1]) for text, a, b in rows]
+
+
+def _refuse_fillers(column: str, texts: Sequence[str], edits: Sequence[str]) -> None:
+    """Refuses a short cell, such as NA, that is the counterfactual of several texts unlike it."""
+    unlike = {
+        (text, edit)
+        for text, edit in zip(texts, edits, strict=True)
+        if 2 * len(edit) < len(text) and edit not in text and not likeness(text, edit)
+    }
+    for edit, count in Counter(edit for _, edit in sorted(unlike)).most_common(1):
+        if count >= _FEWEST_SHARING:
+            way = worded("leave those cells empty", f"pass {option('missing')} {f'{column}={edit}'!r}")
+            raise CfinvError(
+                f"column {column!r} gives {edit!r} as the counterfactual of {count:,} different texts, which "
+                f"it does not resemble. If it means that a row has none, {way}"
+            )
+
+
+def likeness(first: Text, second: Text) -> float:
+    """The Jaccard index of the words."""
+    ours, theirs = (
+        set((text if isinstance(text, str) else " ".join(text)).lower().split()) for text in (first, second)
+    )
+    return len(ours & theirs) / len(ours | theirs)
 
 
 def checked_texts(texts: Iterable[Any], what: str = "text", like: list[Text] | None = None) -> list[Text]:

@@ -21,7 +21,7 @@ _SETTING = ["method", "strength"]
 _BASELINE = (ERM, 0)
 
 _TOLERANCE = 0.01  # a smaller loss of accuracy never rules a model out
-_ERRORS = 2  # nor does one within this many standard errors; or within one, against the unpenalised model
+_ERRORS = 2  # nor does one within this many standard errors
 _NEGLIGIBLE_SENSITIVITY = 0.001
 _ESTIMATION_NOISE = 0.01  # the sensitivity to estimated pairs where Z leaves no trace
 _CLEAR_FACTOR = 2  # by which dependence must differ to count
@@ -96,7 +96,12 @@ def _accurate(candidates: pd.DataFrame) -> pd.DataFrame:
         replicates = np.zeros((len(names), 1))
         if REPLICATES in candidates:
             replicates = np.stack([own[place] for own in candidates[REPLICATES]])
-        rivals = [(values.argmax(), _ERRORS), *([(names.index(_BASELINE), 1)] if _BASELINE in names else [])]
+        # True pairs show what the unpenalised model gets wrong, so it has no benefit of the doubt.
+        doubt = _ERRORS if _has(candidates, "sensitivity") else 1
+        rivals = [
+            (values.argmax(), _ERRORS),
+            *([(names.index(_BASELINE), doubt)] if _BASELINE in names else []),
+        ]
         kept = np.ones(len(names), bool)
         for rival, errors in rivals:
             margins = np.maximum(errors * (replicates - replicates[rival]).std(1), _TOLERANCE)

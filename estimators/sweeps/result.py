@@ -227,7 +227,7 @@ class Sweep(Result):
         if self._only_nearest(method, strength):
             name += ", of the accurate models the nearest to the signature, but short of it"
         if method == ERM and len(settings) > 1:
-            name += ", the unpenalised model, since nothing improved on it on validation data"
+            name += ", the unpenalised model, since nothing improved on it without a clear loss of accuracy"
         key = " (unpenalised in brackets)" if compared else ""
         cost = "" if method == ERM else " Its cost is unknown, since no unpenalised model was trained."
         if compared:

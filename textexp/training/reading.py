@@ -16,7 +16,7 @@ from estimators.cells import cell_totals, comparable, labels_compared
 from estimators.sweeps.metrics import ROWS_FOR_POWER, has_power
 from textexp.corpora.splits import PARTS, fingerprints, split
 from textexp.texts import Text, table_counterfactuals, table_texts
-from textexp.training.pair_checks import pair_notes, refuse_fillers
+from textexp.training.pair_checks import pair_notes
 from textexp.training.swaps import TermSwaps
 from textexp.training.task import Split, Task
 from textexp.words import phrase_pattern
@@ -83,9 +83,6 @@ def read_task(data: Any, names: Columns, structure: Structure | str, seed: int =
         _check_levels(y, z, [y, z])
 
     edits = table_counterfactuals(frame, texts, names.counterfactual, names.counterfactual_pair)
-    for source, name in ((names.text, names.counterfactual), (names.text_pair, names.counterfactual_pair)):
-        if name is not None:
-            refuse_fillers(name, columns.texts(frame, source), columns.texts(frame, name, missing=""))
     keys = _split_keys(list(map(swaps.blanked, texts)) if swaps else texts, edits)
     if names.split is None:
         parts = _drawn_parts(keys, y.codes * (structure.signature == "conditional"), z.codes, seed)

@@ -1,14 +1,16 @@
 """The default rule of choice, on models whose accuracy and dependence on Z are known."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import log_expit
 
 from cfinv.structure import Structure
+from estimators.sweeps.choice import choose
 from estimators.sweeps.metrics import Evaluation, Rows, sensitivity
 from estimators.sweeps.result import Sweep
 from estimators.sweeps.runs import Run, Trained
-from estimators.sweeps.shifts import REPLICATES, shift_metrics
+from estimators.sweeps.shifts import REPLICATES, SHIFTED, shift_metrics
 
 
 def logs(logits):
@@ -81,6 +83,26 @@ def test_pairs_separate_models_that_both_have_the_signature(name):
     sweep = collect(y, z, logits, pairs, name)
     assert sweep.validation["signature_holds"].tolist() == [False, True, True]
     assert sweep.chosen.method == "paired"
+
+
+@pytest.mark.parametrize(
+    ("behind", "measure", "chosen"),
+    [(0.03, "sensitivity", "paired"), (0.05, "sensitivity", "none"), (0.03, "estimated_sensitivity", "none")],
+)
+def test_true_pairs_outweigh_a_loss_of_accuracy_that_may_be_chance(behind, measure, chosen):
+    noise = np.tile([-0.02, 0.02], (2, 1))  # a standard error of 2 points
+    validation = pd.DataFrame(
+        {
+            "method": ["none", "paired"],
+            measure: [0.3, 0.01],
+            REPLICATES: [0 * noise, noise],
+            **dict.fromkeys(SHIFTED, (0.7, 0.7 - behind)),
+        }
+    )
+    validation = validation.assign(
+        strength=0, seed=0, collapsed=False, signature_holds=True, signature_pvalue=0.5, dependence=0.0
+    )
+    assert choose(validation).method == chosen
 
 
 def test_estimated_pairs_do_not_excuse_a_broken_signature():
