@@ -82,7 +82,13 @@ def test_a_table_of_features_is_checked_before_the_model_is_asked(tmp_path, name
 
 def test_output_survives_a_narrow_code_page(tmp_path):
     (data := tmp_path / "t.csv").write_text("薬,died,count\n1,1,3\n1,0,2\n0,0,5\n", encoding="utf-8")
-    command = [sys.executable, "-m", "cfinv_cli", *BOUNDS, data, "--cause", "薬"]
+    command = [
+        sys.executable,
+        "-m",
+        "cfinv_cli",
+        *("薬" if word == "drug" else word for word in BOUNDS),
+        data,
+    ]
     done = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
     assert done.returncode == 0 and "薬" in done.stdout.decode()
 
