@@ -82,6 +82,14 @@ nav:
           - Write your own claims: claims.md
           - Simulate a domain shift: simulator.md
           - Run the text experiments: experiments.md
+  - Notebooks:
+      - Stress tests: repository/notebooks/1_stress_tests.md
+      - The theorems: repository/notebooks/2_theorems.md
+      - Domain shift: repository/notebooks/3_domain_shift.md
+      - Necessity and sufficiency: repository/notebooks/4_necessity_and_sufficiency.md
+      - Fairness: repository/notebooks/5_fairness.md
+      - Find, test, fix: repository/notebooks/6_find_test_fix.md
+      - Judges: repository/notebooks/7_judges.md
   - Explanations:
       - Invariance and its signatures: invariance.md
       - Choosing a structure: choosing.md
@@ -99,6 +107,7 @@ nav:
       - Predictors, labels and gates: predictors.md
       - Data files: data-files.md
       - Glossary: glossary.md
+      - Changelog: repository/CHANGELOG.md
   - Measurements:
       - Text results: results.md
       - The experiments of Joshi et al.: joshi.md

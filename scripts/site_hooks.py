@@ -7,12 +7,20 @@ from pathlib import Path
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files, InclusionLevel
 from mkdocs.structure.pages import Page
+from nbconvert import MarkdownExporter
 
 ROOT = Path(__file__).resolve().parents[1]
 DOCS = ROOT / "docs"
 # Code comes first, so that what looks like a link inside it is passed over.
 CODE_OR_LINK = re.compile(r"```.*?```|`[^`]*`|(?<=\]\()(?![a-z]+:|/)(?P<target>[^)#\s]+)", re.DOTALL)
 API_ROW = re.compile(r"^\| \[`(\w+)`\]\([^)]+\)", re.MULTILINE)
+# A frame sets each result apart from the notebook's prose. The theme styles only tables with no class.
+_NOTEBOOKS = MarkdownExporter(
+    raw_template="""{% extends "index.md.j2" %}
+{% block data_html scoped %}
+<div class="output">{{ output.data["text/html"] | replace(' border="1" class="dataframe"', "") }}</div>
+{% endblock %}"""
+)
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
@@ -26,11 +34,11 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
         linked: list[Path] = []
         page.content_string = _relinked(text, page, linked)
         for path in linked:
-            if path.exists() and not files.get_file_from_path(_address(path)):
-                copy = _copy(path, config)
-                files.append(copy)
-                if copy.is_documentation_page():
-                    pages.append(copy)
+            if path.is_file() and not files.get_file_from_path(_address(path)):
+                for copy in _copies(path, config):
+                    files.append(copy)
+                    if copy.is_documentation_page():
+                        pages.append(copy)
     return files
 
 
@@ -66,13 +74,19 @@ def _relinked(text: str, page: File, linked: list[Path]) -> str:
 def _address(path: Path) -> str:
     if path.is_relative_to(DOCS):
         return path.relative_to(DOCS).as_posix()
-    return Path("repository", path.relative_to(ROOT), "index.md" if path.is_dir() else "").as_posix()
+    own = path.with_suffix(".md") if path.suffix == ".ipynb" else path
+    return Path("repository", own.relative_to(ROOT)).as_posix()
 
 
-def _copy(path: Path, config: MkDocsConfig) -> File:
-    if path.is_dir():
-        names = sorted(each.name for each in path.iterdir() if each.is_file())
-        content: str | bytes = f"# {path.name}\n\n" + "".join(f"- [{name}]({name})\n" for name in names)
-    else:
-        content = path.read_bytes()
-    return File.generated(config, _address(path), content=content, inclusion=InclusionLevel.NOT_IN_NAV)
+def _copies(path: Path, config: MkDocsConfig) -> list[File]:
+    """A file as the site holds it. A notebook becomes a page and its pictures, beside itself."""
+    contents: dict[str, str | bytes] = {path.name: path.read_bytes()}
+    if path.suffix == ".ipynb":
+        page, resources = _NOTEBOOKS.from_filename(str(path), {"unique_key": path.stem})
+        download = f'\n<a href="{path.name}" download>Download this notebook</a> to run it.\n'
+        contents |= {f"{path.stem}.md": page + download} | resources["outputs"]
+    folder = Path(_address(path)).parent
+    return [
+        File.generated(config, (folder / name).as_posix(), content=each, inclusion=InclusionLevel.NOT_IN_NAV)
+        for name, each in contents.items()
+    ]
