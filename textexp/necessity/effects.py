@@ -8,14 +8,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from itertools import chain, compress, islice, product
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from cfinv.answers import Answers
 from cfinv.errors import CfinvError
-from cfinv.stats import Estimate, proportion
+from cfinv.stats import Estimate, bounded_mean, proportion
 from textexp.backends.classifiers import Classifier
 from textexp.texts import Text
 
@@ -46,7 +46,10 @@ class Category(StrEnum):
 
 @dataclass(frozen=True)
 class Context:
-    """PN or PS in one row, over ``draws`` edits. ``counterfactual`` changed the label, if any did."""
+    """PN or PS in one row, over ``draws`` edits. ``counterfactual`` changed the label, if any did.
+
+    ``changed_unedited`` says that a noisy labeller changed it just when asked again about the same text.
+    """
 
     quantity: Literal["pn", "ps"]
     row: int
@@ -54,6 +57,7 @@ class Context:
     draws: int
     text: Text = field(repr=False)
     counterfactual: Text = field(repr=False)
+    changed_unedited: bool = field(default=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -71,14 +75,25 @@ class FeatureEffect:
 
     @classmethod
     def over(cls, contexts: Sequence[Context]) -> "FeatureEffect":
-        """The intervals are Clopper and Pearson's: values in [0, 1] vary less than 0/1 ones of their mean."""
-        values = [[c.value for c in contexts if c.quantity == quantity] for quantity in ("pn", "ps")]
-        pn, ps = (proportion(sum(each), len(each)) for each in values)
+        pn, ps = (_share([c for c in contexts if c.quantity == quantity]) for quantity in ("pn", "ps"))
         spuriousness = Estimate(1 - ps.value, 1 - ps.upper, 1 - ps.lower, ps.n)
         if not (pn.n and ps.n):
             return cls(pn, ps, spuriousness, None, False, tuple(contexts))
         corners = {Category.at(*corner) for corner in product((pn.lower, pn.upper), (ps.lower, ps.upper))}
         return cls(pn, ps, spuriousness, Category.at(pn.value, ps.value), len(corners) == 1, tuple(contexts))
+
+
+def _share(contexts: Sequence[Context]) -> Estimate:
+    """The mean, with Clopper and Pearson's interval: values in [0, 1] vary less than 0/1 ones of their mean.
+
+    Noise can both fake a change and hide one. So where there is any, the interval reaches down to that of the
+    excess over no edit, and up by the noise.
+    """
+    share = proportion(sum(each.value for each in contexts), len(contexts))
+    if not (noise := sum(each.changed_unedited for each in contexts)):
+        return share
+    excess = bounded_mean([each.value - each.changed_unedited for each in contexts], (-1, 1))
+    return replace(share, lower=max(excess.lower, 0.0), upper=min(share.upper + noise / share.n, 1.0))
 
 
 @dataclass(frozen=True)
@@ -101,6 +116,7 @@ class ModelLabels:
         self.classifier = classifier
         self.given: dict[Text, str] = {}
         self.unanswered: set[Text] = set()
+        self._second: dict[Text, str | None] = {}
         self._notes: Sequence[str] = ()
 
     @property
@@ -112,11 +128,20 @@ class ModelLabels:
         if not self.classifier.may_vary:
             return Estimate(0.0, 0.0, 0.0, 0)
         texts = list(islice(self.given, _TEXTS_ASKED_AGAIN))
-        again: Any = self.classifier.again(1).answer(texts).names if texts else []
-        differ = [
-            name != self.given[text] for text, name in zip(texts, again, strict=True) if name is not None
-        ]
+        again = zip(texts, self._asked_again(texts), strict=True)
+        differ = [name != self.given[text] for text, name in again if name is not None]
         return proportion(sum(differ), len(differ))
+
+    def unedited(self, subject: Interventions, rows: Sequence[int]) -> Sequence[str | None]:
+        """The control for an edit: a second label of each row, which is the first where there is no noise."""
+        if self.noise_rate().value > 0:
+            return self._asked_again([subject.texts[row] for row in rows])
+        return list(self.factual(subject, rows))
+
+    def _asked_again(self, texts: Sequence[Text]) -> list[str | None]:
+        if new := [text for text in dict.fromkeys(texts) if text not in self._second]:
+            self._second.update(zip(new, self.classifier.again(1).answer(new).names, strict=True))
+        return [self._second[text] for text in texts]
 
     def predict(self, texts: Sequence[Text]) -> np.ndarray:
         if new := [
@@ -174,6 +199,9 @@ class GivenLabels:
     def factual(self, subject: Interventions, rows: Sequence[int]) -> np.ndarray:
         return self.y[list(rows)]
 
+    def unedited(self, subject: Interventions, rows: Sequence[int]) -> Sequence[str | None]:
+        return list(self.factual(subject, rows))
+
     def counterfactual(self, subject: Interventions, rows: Sequence[int]) -> list[list[tuple[Text, str]]]:
         edits = zip(rows, subject.edit(rows), strict=True)
         return [[(text, self.counterfactual_y[row]) for text in own] for row, own in edits]
@@ -204,12 +232,12 @@ def _contexts(
     while len(rows) < count and (chunk := list(islice(waiting, max(count - len(rows), 32)))):
         labels = labeller.factual(subject, chunk)
         rows += compress(chunk, (label is not None and fits(label) for label in labels))
-    found = []
-    for row, edits in zip(rows, labeller.counterfactual(subject, rows[:count]), strict=False):
+    found, rows = [], rows[:count]
+    answers = zip(rows, labeller.counterfactual(subject, rows), labeller.unedited(subject, rows), strict=True)
+    for row, edits, control in answers:
         if edits:
             changed = [text for text, label in edits if not fits(label)]
             example = changed[0] if changed else edits[0][0]
-            found.append(
-                Context(quantity, row, len(changed) / len(edits), len(edits), subject.texts[row], example)
-            )
+            share, is_noise = len(changed) / len(edits), control is not None and not fits(control)
+            found.append(Context(quantity, row, share, len(edits), subject.texts[row], example, is_noise))
     return found

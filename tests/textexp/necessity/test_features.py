@@ -220,3 +220,17 @@ def test_an_insertion_splits_no_price_and_no_contraction():
     for seed in range(8):
         edited = edits_of([*having, "it's $19.99"], "not", removal="delete", seed=seed)["it's $19.99"]
         assert sorted(edited.split()) == ["$19.99", "it's", "not"]
+
+
+@pytest.mark.parametrize("error", [0.05, 0.2])
+def test_a_noisy_judge_is_not_said_to_rely_on_a_word_that_does_nothing(error):
+    random = np.random.default_rng(0)
+    texts = [f"{'Lee ' * (n % 2)}film {n} is {'great' * (n % 8 < 2)} indeed" for n in range(1600)]
+
+    def judge(texts):
+        return [("great" in text) != (random.random() < error) for text in texts]
+
+    found = features(judge, texts, ["Lee", "great"], removal="delete", draws=1, contexts=200)
+    assert found["great"].relies
+    assert found["Lee"].pn.lower == found["Lee"].ps.lower == 0 and not found["Lee"].relies
+    assert max(found["Lee"].pn.value, found["Lee"].ps.value) > error
