@@ -7,6 +7,9 @@ from cfinv.errors import CfinvError
 from cfinv.report.results import Result
 from cfinv.report.verdicts import Gate, GateVerdict
 
+# With fewer cases, a model that fails on half of them is missed more than one time in twenty.
+FEWEST_TESTED = 5
+
 
 class InconclusiveError(AssertionError):
     """An assertion could not tell from the evidence whether it holds."""
@@ -16,6 +19,19 @@ def checked_share(tolerance: float) -> None:
     """Refuses a tolerance that is no share, or that would let everything pass."""
     if not 0 <= tolerance < 1:
         raise CfinvError(f"the tolerance is a share from 0 to below 1, such as 0.02; got {tolerance}")
+
+
+def is_too_few(tested: int, given: int) -> bool:
+    """Whether a test reached too few of the given cases to speak for the others.
+
+    A short list that is mostly reached is a test of just those cases, and lacks no evidence.
+    """
+    return tested < min(FEWEST_TESTED, given / 2)
+
+
+def doubt_of_few(how_few: str) -> str:
+    """Why a pass is refused where ``is_too_few`` holds."""
+    return f"{how_few}, which could miss even a model that fails on half of such cases; add more of them"
 
 
 class Gated(Result):

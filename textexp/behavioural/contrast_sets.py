@@ -10,7 +10,7 @@ import pandas as pd
 
 from cfinv.alignment import align
 from cfinv.errors import CfinvError, option
-from cfinv.gates import Gated, checked_share
+from cfinv.gates import FEWEST_TESTED, Gated, checked_share, doubt_of_few, is_too_few
 from cfinv.levels import check_same_rows
 from cfinv.report.phrases import INTERVALS
 from cfinv.report.plotting import BLUE, Figure, draw_shares, subplots
@@ -81,9 +81,11 @@ class Contrast(Gated):
         may_fail = may_hide(wrong / self.applied, lacking, self.tolerance)
         found = f"both members are right in {self.pair_accuracy:.1%} of pairs"
         found += f", where the tolerance allows {self.tolerance:.1%} to be wrong"
+        unanswered = f"{found}, but {self.unanswered:,} more lack an answer and may be wrong" * may_fail
+        few = doubt_of_few(f"the {self.rows:,} rows gave fewer than {FEWEST_TESTED} pairs")
         return Gate.decide(
             failed=found * (wrong / self.applied > self.tolerance),
-            inconclusive=f"{found}, but {self.unanswered:,} more lack an answer and may be wrong" * may_fail,
+            inconclusive=unanswered or few * is_too_few(self.applied, self.rows // 2),
             passed=found,
         )
 

@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 
 from cfinv.errors import CfinvError, listed
+from cfinv.gates import FEWEST_TESTED, doubt_of_few, is_too_few
 from textexp.backends.classifiers import Classifier
 from textexp.edits.perturbations import Perturbed
-
-# With fewer rows, a model that fails on half of such texts is missed more than one time in twenty.
-_FEWEST_EDITED_ROWS = 5
 
 
 def may_hide(rate: float, lacking: float, tolerance: float) -> bool:
@@ -51,10 +49,8 @@ class Coverage:
     @staticmethod
     def doubt_of_few(names: Sequence[str], rows: int) -> str:
         """Why edits that reached almost no row forbid a pass."""
-        return (
-            f"{' and '.join(names)} applied to fewer than {_FEWEST_EDITED_ROWS} of the {rows:,} rows, which "
-            "could miss even a model that fails on half of such texts; add texts that it applies to"
-        ) * bool(names)
+        how_few = f"{' and '.join(names)} applied to fewer than {FEWEST_TESTED} of the {rows:,} rows"
+        return doubt_of_few(how_few) * bool(names)
 
     @staticmethod
     def left_out(parts: Mapping[str, "Coverage"]) -> list[str]:
@@ -111,15 +107,11 @@ class Trial:
 
     @property
     def too_rare(self) -> tuple[str, ...]:
-        """The edits that had to apply, and reached too few rows to speak for the others.
-
-        A short list that is mostly edited is a test of just those texts, and lacks no evidence.
-        """
+        """The edits that had to apply, and reached too few rows to speak for the others."""
         counts = dict(zip(self.names, np.bincount(self.test, minlength=len(self.edits)), strict=True))
         if not self.each_must_apply:
             counts = {name: len(np.unique(self.row)) for name, count in counts.items() if count}
-        fewest = min(_FEWEST_EDITED_ROWS, len(self.rows) / 2)
-        return tuple(name for name, count in counts.items() if count < fewest)
+        return tuple(name for name, count in counts.items() if is_too_few(count, len(self.rows)))
 
     @cached_property
     def texts(self) -> list[Any]:

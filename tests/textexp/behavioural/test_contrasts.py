@@ -48,6 +48,13 @@ def test_rows_are_paired_only_within_their_group_and_only_once():
     assert (result.applied, result.pair_accuracy.value) == (2, 0.5)
 
 
+@pytest.mark.parametrize(("pairs", "verdict"), [(4, "inconclusive"), (5, "passed")])
+def test_a_few_pairs_among_many_rows_are_no_pass(pairs, verdict):
+    texts = [f"{'not ' * (n < pairs)}good {n}" for n in range(100)]
+    result = contrast(by_negation, texts, by_negation(texts))
+    assert (result.applied, result.pair_accuracy.value, result.verdict) == (pairs, 1, verdict)
+
+
 def test_a_function_need_not_use_every_label():
     assert contrast(by_negation, ["not good", "not bad"], ["negative", "positive"]).pair_accuracy.value == 0
     for y in (["negative", "fine"], [1, 2]):  # but the names that it does use must be the data's
