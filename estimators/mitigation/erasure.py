@@ -4,6 +4,7 @@ Erasure hides Z from linear probes. It does not make a model counterfactually in
 carries information about the label it takes that too, unless it is done within each label.
 """
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -17,6 +18,7 @@ from cfinv.levels import check_same_rows
 from estimators.kernel.inputs import check_rows, level_codes, to_floats
 
 _NEGLIGIBLE = 1e-8
+_STILL_READABLE = 0.1
 _NEAR_CHANCE = 0.01
 
 
@@ -74,7 +76,10 @@ def leace(x: ArrayLike, z: ArrayLike, y: ArrayLike | None = None, *, partial_z: 
         Belrose et al. (2023), LEACE: Perfect Linear Concept Erasure in Closed Form.
     """
     import torch
-    from concept_erasure import LeaceEraser
+
+    # It compiles functions that LEACE does not use with TorchScript, which torch deprecates.
+    with warnings.catch_warnings(action="ignore"):
+        from concept_erasure import LeaceEraser
 
     rows, levels, labels = known_rows(x, z=z, y=y, partial_z=partial_z)
     level, label = (np.eye(column.max() + 1)[column] for column in (levels, labels))
@@ -121,6 +126,15 @@ def inlp(
         if rounds is None and balanced_accuracy_score(levels, guesses) <= near_chance:
             break
         eraser = following
+    if rounds is None:
+        scaled = eraser(rows) / np.where(np.ptp(rows, axis=0) > 0, rows.std(0), 1)
+        scaled -= scaled.mean(0)
+        accuracy = balanced_accuracy_score(levels, _default_probe().fit(scaled, levels).predict(scaled))
+        if accuracy > near_chance + _STILL_READABLE:
+            raise CfinvError(
+                f"INLP's probe finds no more of z, but one on standardised columns is {accuracy:.0%} right; "
+                "standardise x, whose columns may differ too much in scale, or use leace"
+            )
     return eraser
 
 
@@ -150,12 +164,11 @@ def inlp_rounds(
 def _rounds(rows: np.ndarray, levels: np.ndarray, probe: Any) -> Iterator[tuple[np.ndarray, Eraser]]:
     """Each round's probe's guesses, and the eraser that also removes that probe's directions."""
     from sklearn.base import clone
-    from sklearn.linear_model import LogisticRegression
 
     centre = rows.mean(0)
     left, basis = rows - centre, rows[:0]
     if probe is None:
-        probe = LogisticRegression(class_weight="balanced", max_iter=1000)
+        probe = _default_probe()
         left /= left.std() or 1  # so that the probe's ridge does not depend on the unit
     while len(basis) < len(centre):
         fitted = clone(probe).fit(left, levels)
@@ -166,6 +179,12 @@ def _rounds(rows: np.ndarray, levels: np.ndarray, probe: Any) -> Iterator[tuple[
         basis = np.concatenate([basis, new])
         yield fitted.predict(left), Eraser(centre, basis.T, basis)
         left -= left @ new.T @ new
+
+
+def _default_probe() -> Any:
+    from sklearn.linear_model import LogisticRegression
+
+    return LogisticRegression(class_weight="balanced", max_iter=1000)
 
 
 def known_rows(

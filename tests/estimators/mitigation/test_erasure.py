@@ -29,6 +29,16 @@ def test_a_probe_finds_z_before_erasure_and_not_after(erase, unit):
     np.testing.assert_allclose(X @ eraser.matrix + eraser.offset, eraser(X), atol=1e-9)
 
 
+def test_z_in_a_column_of_another_scale_is_erased_or_refused():
+    x = np.random.default_rng(1).normal(size=(3000, 5))
+    z, small, large = x[:, 0] > 0, np.array([1e-5, 1, 1, 1, 1]), np.array([1e5, 1, 1, 1, 1])
+    assert probe(x, z) > 0.95
+    for erase, units in ((leace, small), (leace, large), (inlp, small)):
+        assert probe(erase(x[:2000] * units, z[:2000])(x * units) / units, z) < 0.55
+    with pytest.raises(CfinvError, match="standardise x"):
+        inlp(x[:2000] * large, z[:2000])
+
+
 def test_leace_equalises_the_means_of_many_named_levels():
     levels = np.array(["a", "b", "c"])[Y + Z]
     eraser = leace(X, levels)
