@@ -4,10 +4,10 @@ Names decide wherever they can. Position is assumed only between numbers and as 
 another matching fits the data far better.
 """
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 
@@ -189,4 +189,5 @@ def _spellings(names: Sequence[str]) -> Iterator[list[str]]:
 
 def _shared_words(names: Sequence[str]) -> str:
     """The start that all names share, up to the end of a word."""
-    return re.sub(r"[^\W_]+$", "", os.path.commonprefix(list(names))) if len(names) > 1 else ""  # noqa: RUF071
+    shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*names, strict=False))
+    return re.sub(r"[^\W_]+$", "", "".join(letters[0] for letters in shared)) if len(names) > 1 else ""

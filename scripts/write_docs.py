@@ -75,11 +75,11 @@ def reference() -> Iterator[str]:
     for name, command in typer.main.get_command(app).commands.items():
         yield f"## `cfinv {name}`"
         yield " ".join(command.help.split("\n\n")[0].split())
-        types = typing.get_type_hints(command.callback)
+        parameters = inspect.signature(command.callback).parameters
         options = [option for option in command.params if option.name not in ("as_json", "report", "force")]
         yield table(
             ["Argument", "Default", "Meaning"],
-            [_option_row(option, types[option.name]) for option in options],
+            [_option_row(option, parameters[option.name].annotation) for option in options],
         )
     yield "## Python"
     yield (

@@ -79,8 +79,9 @@ class GroupModel:
             with warnings.catch_warnings(
                 action="ignore", category=ConvergenceWarning
             ):  # held-out rows judge it
-                model = LogisticRegression(C=0.3, max_iter=60, tol=3e-4)
-                model.fit(_beside(x, 2 * np.eye(self.shape[0])[strata]), z, weights / weights.mean())
+                model = LogisticRegression(max_iter=60, tol=3e-4)
+                # Scaling the weights is the same as C=0.3, an argument that scikit-learn 1.10 deprecates.
+                model.fit(_beside(x, 2 * np.eye(self.shape[0])[strata]), z, 0.3 * weights / weights.mean())
             fitted = model.classes_[-len(model.coef_) :]
             slopes[:, fitted], intercepts[fitted] = model.coef_.T, model.intercept_
         return slopes[: x.shape[1]], intercepts + 2 * slopes[x.shape[1] :]

@@ -57,7 +57,7 @@ def test_rates_and_gaps_are_fairlearns(weight):
 def test_calibration_is_scikit_learns():
     table = scored()
     for rates, (_, rows) in zip(parity(table, y="y").rates, table.groupby("z"), strict=True):
-        observed, predicted = calibration_curve(rows.y, rows.p, n_bins=10)
+        observed, predicted = calibration_curve(rows.y, rows.p, n_bins=10, strategy="uniform")
         sizes = np.bincount(np.searchsorted(np.linspace(0, 1, 11)[1:-1], rows.p))
         error = np.average(abs(observed - predicted), weights=sizes[sizes > 0])
         assert (rates.calibration.value, rates.calibration_error) == pytest.approx(
