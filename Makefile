@@ -21,10 +21,11 @@ lint: .venv/dev
 bench: .venv/bench
 	$(BIN)/python -m benchmarks $(ONLY)
 
-# The generated pages: the table of dropped hypotheses, the reference, and the text results.
+# The generated pages: the table of dropped hypotheses, the reference, the text results and the figures.
 docs: .venv/dev
 	$(BIN)/python scripts/write_docs.py
 	$(BIN)/python scripts/write_results.py
+	$(BIN)/python scripts/draw_examples.py
 
 # The manual as a site, in site/. A broken link or anchor is an error.
 site: .venv/dev

@@ -34,14 +34,19 @@ PUBLISHED: dict[str, dict[str, Any]] = {
     | {"data": ["blitzer.jsonl", "mnli"], "rows": 14_000, "preset": "quick", "epochs": 2, "max_length": 48}
     | {"methods": _METHODS, "strengths": [32]},
     "shortcuts": {"data": ["blitzer.jsonl", "mnli", "yelp_style_rewrites.csv.gz", "hatexplain.csv.gz"]},
+    "joshi-subsampling": {"data": ["mnli"], "seeds": 5},
+    "joshi-probing": {"data": ["mnli"], "seeds": 3},
 }
+# What is stored of an experiment's JSON. Any other is stored as one comparison of the paper's.
+_KEPT = {"paper": ["experiments"], "shortcuts": ["settings", "runs"]}
+_KEPT |= {name: ["title", "runs"] for name in ("joshi-subsampling", "joshi-probing")}
 
 
 def record(name: str, data: Path, out: Path) -> dict[str, Any]:
     options = PUBLISHED[name] | {"data": [data / each for each in PUBLISHED[name]["data"]], "out": out / name}
-    if name in ("paper", "shortcuts"):
+    if name in _KEPT:
         found = textexp.experiment(name, **options).to_dict()
-        found = {key: found[key] for key in (["experiments"] if name == "paper" else ["settings", "runs"])}
+        found = {key: found[key] for key in _KEPT[name]}
     else:
         prepared = prepare(ExperimentOptions(name, **options))
         found = prepared.record(prepared.run())

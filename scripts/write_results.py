@@ -10,18 +10,23 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from draw_examples import save
 from write_docs import DOCS, table
 
 from cfinv.io.files import write_text
+from cfinv.report.views import ReportTable
 from cfinv.stats import proportion
 from cfinv.structure import Structure
 from estimators.sweeps.plots import Chart
 from estimators.sweeps.result import METRIC_NAMES, Sweep
 from estimators.sweeps.runs import setting_name
+from textexp.experiments.joshi2022.probing import Probed
+from textexp.experiments.joshi2022.result import JoshiResult
+from textexp.experiments.joshi2022.subsampling import Subsampled
 from textexp.experiments.shortcuts.result import DEFAULT, ShortcutBenchmark
 from textexp.experiments.veitch2021.claims import CLAIMS, PaperClaims
 
-PAGES = (DOCS / "results.md", DOCS.parent / "README.md")
+PAGES = (DOCS / "results.md", DOCS / "joshi.md", DOCS.parent / "README.md")
 _PART = re.compile(r"(<!-- results: ([\w-]+) -->)(\n?).*?\n?(<!-- end -->)", re.DOTALL)
 _MODELS = {"bert-base-uncased": "BERT-base", "all-MiniLM-L6-v2": "MiniLM"}
 _EXPERIMENTS = ("synthetic", "causal", "mnli")
@@ -39,6 +44,9 @@ def parts() -> dict[str, str]:
         shown = claims.table(claim)
         found |= {claim: table(shown.columns, shown.rows), f"{claim}-verdict": claims.verdict(claim)}
         found[f"{claim}-tiny"] = tiny.verdict(claim)
+    for name, result in _joshi().items():
+        tables = [each for each in result.view().sections if isinstance(each, ReportTable)]
+        found[name] = "\n\n".join(table(each.columns, each.rows) for each in tables)
     return found
 
 
@@ -94,6 +102,12 @@ def _shortcuts() -> dict[str, str]:
     return found
 
 
+def _joshi() -> dict[str, JoshiResult]:
+    kinds = {"joshi-subsampling": Subsampled, "joshi-probing": Probed}
+    stored = {name: read(name) for name in kinds}
+    return {name: kinds[name](own["title"], pd.DataFrame(own["runs"])) for name, own in stored.items()}
+
+
 def _span(shares: Iterable[float]) -> str:
     return f"{min(shares):.1%} to {max(shares):.1%}"
 
@@ -106,8 +120,8 @@ def draw() -> None:
         "groups": _chart(records["mnli"]).figure([("accuracy", "worst_group_accuracy")]),
         "reweighting": PaperClaims(records).plot(["reweighting"]),
     }
-    for name, figure in figures.items():
-        figure.savefig(DOCS / "figures" / f"results-{name}.png", dpi=90)
+    figures = {f"results-{name}": figure for name, figure in figures.items()}
+    save(figures | {name: result.plot() for name, result in _joshi().items()})
 
 
 def _chart(record: dict[str, Any]) -> Chart:
