@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import nbformat
@@ -25,7 +26,6 @@ def name(path):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=name)
 def test_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch, capsys, cli):
-    shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
@@ -68,6 +68,10 @@ def test_the_site_builds_with_every_public_name_and_nothing_from_other_hosts(tmp
         assert [name for name in names if f'id="{package}.{name}"' not in page] == []
     assert 'id="scm.SCM.probability"' in (tmp_path / "api" / "scm.html").read_text("utf-8")
     assert (tmp_path / "repository" / "examples" / "reviews.toml").is_file()
+    for notebook in (ROOT / "notebooks").glob("*.ipynb"):
+        shown = tmp_path / "repository" / "notebooks" / f"{notebook.stem}.html"
+        pictures = re.findall(r'src="([^"]+\.png)"', shown.read_text("utf-8"))
+        assert any(picture.startswith(notebook.stem) for picture in pictures)
     assert "<code>independent(A, B | C, D)</code>" in (tmp_path / "claims.html").read_text("utf-8")
 
     fetched = re.compile(r"""(?:\ssrc=|<link[^>]*href=|url\(|@import )["']?(?:https?:)?//[^\s>]*""")
@@ -109,3 +113,9 @@ def test_notebooks_run_and_show_figures(path, tmp_path, monkeypatch):
         notebook, timeout=600, startup_timeout=300, resources={"metadata": {"path": str(tmp_path)}}
     )
     assert has_figure(client.execute())
+
+
+def test_the_version_is_that_of_the_changelog_and_the_citation():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["version"]
+    assert re.search(r"^## (\d\S*)", (ROOT / "CHANGELOG.md").read_text("utf-8"), re.MULTILINE)[1] == version
+    assert f"\nversion: {version}\n" in (ROOT / "CITATION.cff").read_text("utf-8")
