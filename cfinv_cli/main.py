@@ -44,6 +44,13 @@ class _Command(TyperCommand):
                 raise CfinvError(f"{each.opts[0]} takes one value, and is given {given.count(each)} times")
         return super().parse_args(ctx, args)
 
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt as stop:  # the parser would end in silence
+            print("\nInterrupted.", *dict.fromkeys(getattr(stop, "__notes__", ())), file=sys.stderr)
+            raise
+
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
 for panel, names in _COMMANDS.items():

@@ -15,6 +15,7 @@ import scm
 from cfinv.report.images import description, stack, to_svg
 from cfinv.report.results import Result
 from cfinv.report.views import printable, to_html
+from scm.io.drawing import plot_marked_graph
 
 _LIBRARIES = ("cfinv", "numpy", "scipy", "torch")
 _PIXELS_AN_INCH = 96
@@ -27,12 +28,12 @@ def page(result: Result) -> str:
     figures = result.figures()
     model = getattr(result, "model", None)
     if graph := model if isinstance(model, scm.SCM) else getattr(result, "structure", None):
-        figures.append(scm.plot_graph(graph))
+        figures.append(plot_marked_graph(graph, getattr(result, "marked_nodes", {})))
     templates = jinja2.Environment(loader=jinja2.PackageLoader("cfinv_cli", "."), autoescape=True)
     view = result.view()
     return templates.get_template("report.html").render(
         title=view.headline,
-        body=to_html(view, _picture(figures[0], is_first=True) if figures else ""),
+        body=to_html(view, _picture(figures[0]) if figures else ""),
         basis=result.basis,
         further=[(description(figure), _picture(figure)) for figure in figures[1:]],
         command=printable(shlex.join(["cfinv", *sys.argv[1:]])),
@@ -40,11 +41,11 @@ def page(result: Result) -> str:
     )
 
 
-def _picture(figure: Figure, is_first: bool = False) -> str:
-    """An image element, in which nothing that an SVG holds can run. The first has a narrow form too."""
+def _picture(figure: Figure) -> str:
+    """An image element, in which nothing that an SVG holds can run. Most have a narrow form too."""
     width, words, wide = round(figure.get_figwidth() * _PIXELS_AN_INCH), description(figure), _address(figure)
     narrow, least = "", round(_LEAST_SCALE * width)
-    if is_first and stack(figure):
+    if stack(figure):
         narrow, least = f'<source media="(max-width: 40rem)" srcset="{_address(figure)}">', 0
     plt.close(figure)
     image = f'<img alt="{escape(words)}" style="min-width:{least}px" src="{wide}">'

@@ -1,7 +1,8 @@
 """Labels in any script: letters that matplotlib's own font lacks come from the fonts that are installed."""
 
+import warnings
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cache
 
 from matplotlib import font_manager
@@ -9,6 +10,8 @@ from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
 from matplotlib.ft2font import FT2Font
 from matplotlib.text import Text
+
+NO_FONT = "no installed font has some letters of this figure"
 
 
 class AnyScriptFigure(Figure):
@@ -18,13 +21,24 @@ class AnyScriptFigure(Figure):
         for axes in self.axes:  # ticks get their text only when asked for it
             axes.get_xticklabels()
             axes.get_yticklabels()
+        undrawn: set[int] = set()
         for text in self.findobj(Text):
             if not text.get_text().isascii():
                 own = _letters(font_manager.findfont(text.get_fontproperties()))
                 lacking = sorted(set(map(ord, text.get_text().replace("\n", ""))) - own)
                 fallbacks = filter(None, map(_family_with, lacking))
                 text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *fallbacks])))
-        super().draw(renderer)
+                undrawn.update(letter for letter in lacking if not _family_with(letter))
+        if undrawn:
+            warnings.warn(
+                f"{NO_FONT}, such as {chr(max(undrawn))}. Install one, such as Noto Sans for that script, or "
+                "write a page with a command's report option, whose letters the browser draws",
+                stacklevel=1,
+            )
+        with warnings.catch_warnings() if undrawn else nullcontext():  # that block forgets earlier warnings
+            if undrawn:
+                warnings.filterwarnings("ignore", "Glyph .* missing from")
+            super().draw(renderer)
 
 
 @cache

@@ -13,6 +13,8 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
+from cfinv.report.fonts import NO_FONT
+
 _NARROW_INCHES = 4.6
 _LETTERS_ACROSS = 54  # of ten points, in that width
 _NOT_XML = re.compile("[\ufffe\uffff]")
@@ -22,7 +24,9 @@ _NOT_XML = re.compile("[\ufffe\uffff]")
 def _any_letters() -> Iterator[None]:
     """That no font here has a letter is no concern, since the reader's browser draws it."""
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
+        warnings.filterwarnings(
+            "ignore", f"Glyph .* missing from|Matplotlib currently does not support|{NO_FONT}"
+        )
         yield
 
 
@@ -35,7 +39,9 @@ def to_svg(figure: Figure) -> str:
 
 
 def description(figure: Figure) -> str:
-    """The figure's titles, or else its axes' labels, for a reader who cannot see it."""
+    """The figure's label or titles, or else its axes' labels, for a reader who cannot see it."""
+    if label := figure.get_label():
+        return str(label)
     titles = [figure.get_suptitle()] if figure.get_suptitle() else [axes.get_title() for axes in figure.axes]
     labels = [label for axes in figure.axes for label in (axes.get_ylabel(), axes.get_xlabel())]
     words = filter(None, titles if any(titles) else labels)

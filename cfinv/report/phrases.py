@@ -12,6 +12,14 @@ PROBABILITY_CHANGE = (
     "The mean change in probability is how far the predicted probabilities move, from 0 to 1 (100%)."
 )
 
+PROBABILITIES_OF_CAUSATION = {
+    "pn": "PN, the probability of necessity, is the chance that the effect would have been absent without "
+    "the cause, where both happened.",
+    "ps": "PS, the probability of sufficiency, is the chance that the cause would have brought the effect, "
+    "where neither happened.",
+    "pns": "PNS is the chance that the effect comes with the cause, and only with it.",
+}
+
 #: The probabilities of causation as a headline or a plot names them.
 IN_WORDS = {"PN": "Necessity (PN)", "PS": "Sufficiency (PS)", "PNS": "Both (PNS)"}
 
@@ -30,6 +38,11 @@ _IN_PYTHON = {
 def tool(command: str) -> str:
     """A command, or from Python the function behind it, marked as code for a next step."""
     return f"`{worded(_IN_PYTHON[command], f'cfinv {command}')}`"
+
+
+def counted(number: int, noun: str) -> str:
+    """Such as "1 row" or "1,200 rows"."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def keep_checking() -> str:

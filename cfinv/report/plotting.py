@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Container, Sequence
 from typing import TYPE_CHECKING, Any
 
+from cfinv.report.direction import in_written_order
 from cfinv.report.views import show
 
 if TYPE_CHECKING:
@@ -80,7 +81,7 @@ def draw_tolerance(axes: Any, tolerance: float, is_signed: bool = False) -> None
         axes.axvline(end, color=GREY, linestyle="--", clip_on=False)
     low, high = axes.get_xlim()
     axes.set_xlim(min(low, 1.05 * min(ends)), max(high, 1.05 * tolerance))
-    axes.set_xlabel(f"{axes.get_xlabel()} (dashed: the tolerance)".strip())
+    axes.set_xlabel(f"{axes.get_xlabel()}\n(dashed: the tolerance)".strip())
 
 
 def legend_below(figure: "Figure", axes: Any, columns: int = 4) -> None:
@@ -101,4 +102,4 @@ def percent(share: float, _: object = None) -> str:
 
 def plain(label: object) -> str:
     """A user's text as a plot label, so that dollar signs are not read as mathematics."""
-    return show(label).replace("$", r"\$")
+    return in_written_order(show(label)).replace("$", r"\$")

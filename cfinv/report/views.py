@@ -8,6 +8,8 @@ from html import escape
 from numbers import Integral, Real
 from typing import TYPE_CHECKING
 
+from cfinv.report.direction import has_right_to_left, in_written_order
+
 if TYPE_CHECKING:
     from rich.console import RenderableType
     from rich.text import Text
@@ -18,6 +20,7 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _LONGEST_DENOMINATOR = 10**12
 _MOST_UNFOLDED_ROWS = 10
 _LONGEST_UNBROKEN_CELL = 28  # an estimate with its interval stays on one line
+_LONGEST_PHRASE = 60
 _SYMBOLS = {"passed": "\u2713", "failed": "\u2717", "inconclusive": "?"}
 NEXT_STEPS = "What to do next"
 
@@ -171,9 +174,17 @@ def to_html(view: View, picture: str = "") -> str:
 
 
 def _html(cell: object) -> str:
-    return "".join(
-        f"<mark>{escape(piece)}</mark>" if marked else escape(piece) for piece, marked in _pieces(cell)
-    )
+    pieces = _pieces(cell)
+    if not isinstance(cell, Highlighted):
+        return escape(in_written_order(pieces[0][0]))
+    if not any(has_right_to_left(piece) for piece, _ in pieces):
+        return "".join(
+            f"<mark>{escape(piece)}</mark>" if marked else escape(piece) for piece, marked in pieces
+        )
+    # A user's sentence keeps its own direction, and only the edits in it read from left to right.
+    edit = '<mark dir="ltr">{}</mark>'.format
+    shown = (edit(escape(in_written_order(piece))) if marked else escape(piece) for piece, marked in pieces)
+    return f"<bdi>{''.join(shown)}</bdi>"
 
 
 def _items(items: Iterable[str]) -> str:
@@ -193,16 +204,23 @@ def _banner(view: View) -> str:
 
 
 def _table(table: ReportTable) -> str:
-    """A long table is folded away, and a wide one scrolls."""
+    """A long table is folded away. On a phone, a wide one scrolls, and one of sentences is stacked."""
 
-    def cell(content: object) -> str:
-        is_short = sum(len(piece) for piece, _ in _pieces(content)) <= _LONGEST_UNBROKEN_CELL
-        look = "white-space:nowrap" if is_short else "min-width:14em"
-        return f'<td style="text-align:left;{look}">{_html(content)}</td>'
+    def length(content: object) -> int:
+        return sum(len(piece) for piece, _ in _pieces(content))
 
+    def cell(column: str, content: object) -> str:
+        look = "white-space:nowrap" if length(content) <= _LONGEST_UNBROKEN_CELL else "min-width:14em"
+        heading = f' data-column="{_html(column)}"' * is_stacked
+        return f'<td style="text-align:left;{look}"{heading}>{_html(content)}</td>'
+
+    is_stacked = len(table.columns) > 2 and any(
+        length(content) > _LONGEST_PHRASE for row in table.rows for content in row
+    )
     head = "".join(f'<th style="text-align:left">{_html(column)}</th>' for column in table.columns)
-    body = "".join(f"<tr>{''.join(map(cell, row))}</tr>" for row in table.rows)
-    grid = f'<div style="overflow-x:auto"><table><thead><tr>{head}</tr></thead>{body}</table></div>'
+    body = "".join(f"<tr>{''.join(map(cell, table.columns, row))}</tr>" for row in table.rows)
+    kind = ' class="sentences"' * is_stacked
+    grid = f'<div style="overflow-x:auto"><table{kind}><thead><tr>{head}</tr></thead>{body}</table></div>'
     if len(table.rows) <= _MOST_UNFOLDED_ROWS:
         return f'<p class="caption"><em>{_html(table.title)}</em></p>' * bool(table.title) + grid
     title = table.title or f"Table: {', '.join(filter(None, table.columns))}"

@@ -6,8 +6,8 @@ from cfinv.report.verdicts import GateVerdict
 from cfinv.structure import Structure
 
 
-def next_steps(verdict: GateVerdict, structure: Structure, has_limit: bool) -> list[str]:
-    """``has_limit`` says that the verdict is about the size of the gap, and not about any dependence."""
+def next_steps(verdict: GateVerdict, structure: Structure, offers_limit: bool) -> list[str]:
+    """``offers_limit`` says that there is a gap to set a limit on, and that none was set."""
     limit = f"`{worded('max_gap=0.05', '--max-gap 0.05')}`"
     both = worded('structure="unknown"', "--structure unknown")
     if verdict is GateVerdict.FAILED:
@@ -17,7 +17,7 @@ def next_steps(verdict: GateVerdict, structure: Structure, has_limit: bool) -> l
             "To reduce the dependence, wrap a model on a table in `estimators.RepairedClassifier`, or train "
             f"a text model with {tool('train')}. Then audit it on new rows, with these predictions as "
             f"`{option('baseline')}`.",
-            *[f"If a small gap is acceptable, set a limit: {limit} allows 5 points."] * (not has_limit),
+            *[f"If a small gap is acceptable, set a limit: {limit} allows 5 points."] * offers_limit,
         ]
     if verdict is GateVerdict.INCONCLUSIVE:
         return [
@@ -26,7 +26,7 @@ def next_steps(verdict: GateVerdict, structure: Structure, has_limit: bool) -> l
         ]
     return [
         *[f"This pass does not show that the gap is small. {limit} tests that it is under 5 points."]
-        * (not has_limit),
+        * offers_limit,
         f"An audit compares groups. To see whether single answers change with Z, use {tool('stress')} for "
         "texts or `estimators.stress` for a table.",
         keep_checking(),

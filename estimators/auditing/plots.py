@@ -150,9 +150,13 @@ def _distributions(
     if answers.kind == "labels":
         uses = np.bincount(answers.decisions[rows], minlength=len(answers.classes))
         bars = np.sort(np.argsort(-uses)[:_MOST_BARS])
-        panel.set_xticks(
-            range(len(bars)), [plain(answers.classes[bar]) for bar in bars], rotation=45 * (len(bars) > 3)
+        # Slanted names overlap unless each ends at its tick.
+        slant = (
+            {"rotation": 45, "ha": "right", "rotation_mode": "anchor", "size": "small"}
+            if len(bars) > 3
+            else {}
         )
+        panel.set_xticks(range(len(bars)), [plain(answers.classes[bar]) for bar in bars], **slant)
         panel.set_xlabel("predicted label")
     else:
         edges = _edges(answers.scores[data.kept, column], is_cumulative)

@@ -25,6 +25,12 @@ NO_PATH = (
     "predictor can fail this test."
 )
 
+_STRUCTURES = {
+    Structure.ANTI_CAUSAL: "the label causes the input",
+    Structure.CAUSAL_CONFOUNDED: "the input causes the label, and that Y and Z share a cause",
+    Structure.CAUSAL_SELECTED: "the input causes the label, and that the choice of rows links Y to Z",
+}
+
 
 @dataclass(frozen=True)
 class Audit(SignatureTest, Gated):
@@ -133,9 +139,12 @@ class Audit(SignatureTest, Gated):
             ],
             definitions=[
                 *sections.definitions(self.data, [self.gap], self.rates),
+                f"The structure {self.structure} says that {_STRUCTURES[self.structure]}.",
                 *[self.effect_definition] * is_effect_early,
             ],
-            next_steps=advice.next_steps(self.verdict, self.structure, has_limit),
+            next_steps=advice.next_steps(
+                self.verdict, self.structure, self.gap is not None and not has_limit
+            ),
             gate=self.gate,
         )
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from cfinv.report.phrases import INVARIANCE, P_VALUE
+from cfinv.report.phrases import INVARIANCE, P_VALUE, counted
 from cfinv.report.views import ReportTable
 from cfinv.stats import Estimate
 from estimators.auditing.baselines import Baseline
@@ -24,9 +24,9 @@ _GAPS = {"demographic parity": "", "equalised odds": ", among rows with the same
 
 def definitions(data: AuditedRows, gaps: Sequence[Gap | None], rates: Sequence[GroupRates]) -> list[str]:
     """What the verdict and the plot of the rates speak of."""
-    roles = (
-        f"Z is {data.z.column}, the attribute that the predictions should ignore, and Y is the true label."
-    )
+    roles = f"Z is {data.z.column}, the attribute that the predictions should ignore"
+    roles += f", and Y is {data.y.column}, the true label." if data.y else "."
+    roles += ' "Given" Y means among rows with the same Y.' * data.conditional
     meanings = [f"{roles} {INVARIANCE}", f"{P_VALUE} Square brackets hold a confidence interval."]
     meanings += [
         f"The gap in {gap.name} is the largest difference between two groups in how often they get a "
@@ -95,7 +95,9 @@ def rate_sections(rates: Sequence[GroupRates], data: AuditedRows) -> Sections:
         "error, is the mean size of that difference within ten bins of the score, and few rows inflate it."
     )
     auc = "AUC is the chance that a positive row scores above a negative one."
-    notes = [auc] * any(_is_defined(group.auc) for group in rates)
+    ratio = "The ratio to highest is a group's selection rate divided by the highest of any group."
+    notes = [ratio] * any(_is_defined(group.selection_ratio) for group in rates)
+    notes += [auc] * any(_is_defined(group.auc) for group in rates)
     notes += [calibration] * any(group.calibration_error >= 0 for group in rates)
     return [*tables, *[" ".join(notes)] * bool(notes)]
 
@@ -110,11 +112,11 @@ def group_sections(data: AuditedRows) -> Sections:
         lower = sum(group.value < worst.value for group in groups)
         sections.append(
             f"Worst group: {worst.name}, with accuracy {worst:.1%}."
-            + f" {lower:,} group(s) that count for under {FEW_ROWS} rows score lower, which may be chance."
+            + f" It is lower in {counted(lower, 'group')} of under {FEW_ROWS} rows, which may be chance."
             * bool(lower)
         )
     if unlabelled := int(data.kept.sum()) - sum(group.rows for group in groups):
-        sections.append(f"{unlabelled:,} row(s) with no Y are tested, but belong to no group.")
+        sections.append(f"The test also uses {counted(unlabelled, 'row')} with no Y, and so with no group.")
     return sections
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cfinv.errors import listed
 from cfinv.gates import Gated
-from cfinv.report.phrases import INTERVALS, PROBABILITY_CHANGE, keep_checking
+from cfinv.report.phrases import INTERVALS, PROBABILITY_CHANGE, counted, keep_checking
 from cfinv.report.plotting import BLUE, RED, Figure, draw_shares, subplots
 from cfinv.report.results import Basis
 from cfinv.report.verdicts import Gate
@@ -94,7 +94,7 @@ class TableStress(Gated):
         ]
         title = f"The {_MOST_SHOWN} worst of {len(self.worlds)} worlds" * (len(self.worlds) > _MOST_SHOWN)
         sections: list[str | ReportTable] = [
-            f"{self.model} on {self.rows:,} rows.",
+            f"{self.model} on {counted(self.rows, 'row')}.",
             ReportTable(title, ("world", "rows changed", "flip rate", "mean change in probability"), rates),
         ]
         if self.examples:

@@ -17,6 +17,7 @@ from cfinv.report.verdicts import Gate, GateVerdict
 from cfinv.report.views import ReportTable, View
 from cfinv.stats import Estimate
 from estimators.independence.plots import at_least_zero
+from estimators.independence.result import BELOW_ZERO
 from scm.examples.catalogue import ModelSource, file_or_example
 from scm.io.display import numeric_frame
 from scm.theory.shape import Shape
@@ -125,9 +126,14 @@ class EstimatedVerification(Gated):
         vacuity = f"{Shape(self.model).vacuity()} " if self.vacuous else ""
         return View(
             vacuity + (verdicts or "This model meets the hypotheses of no case of Theorem 3.2."),
-            [ReportTable("", columns, rows), meanings, note],
+            [
+                ReportTable("", columns, rows),
+                *[BELOW_ZERO] * any(f.effect.value < 0 for _, f in findings),
+                meanings,
+                note,
+            ],
             definitions=[
-                *glossary(meanings, self.model.roles),
+                *glossary(f"{meanings} repaired", self.model.roles),
                 "The marginal dependence on Z is that among all units, and the conditional one that within "
                 "each label.",
                 f"The size of a dependence is the {SQUARED_MMD}. {P_VALUE}",
@@ -148,8 +154,8 @@ class EstimatedVerification(Gated):
         findings = {f.signature: f for f in self.statements.values()}.values()
         implied = {f.signature for f in self.statements.values() if not f.reason}
         names = [
-            f"{f.signature}, which {'should' if f.signature in implied else 'need not'} be 0 (p = "
-            f"{f.pvalue:.3g})"
+            f"{f.signature}, which {'should' if f.signature in implied else 'need not'} be 0 "
+            f"(p={f.pvalue:.3g})"
             for f in findings
         ]
         rejected = [row for row, f in enumerate(findings) if f.pvalue <= _LEVEL]

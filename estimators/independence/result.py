@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 
-from cfinv.report.phrases import INTERVALS, INVARIANCE, P_VALUE, SQUARED_MMD
+from cfinv.report.phrases import INTERVALS, INVARIANCE, P_VALUE, SQUARED_MMD, tool
 from cfinv.report.plotting import BLUE, RED, Figure, legend_below, subplots
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View, show
@@ -20,6 +20,7 @@ NOT_SUFFICIENT = (
     "Passing is necessary for counterfactual invariance, not sufficient: a predictor can pass and still "
     "change its answer on every row when Z changes."
 )
+BELOW_ZERO = "An unbiased estimate of the effect size can fall below 0, though the true value cannot."
 MOST_SHOWN = 24
 _NOTABLE_ERROR = 1e-6
 _REASONS = {
@@ -115,11 +116,25 @@ class SignatureTest(Result):
         return "independent of Z" + (" given Y" if self.signature == "conditional" else "")
 
     def view(self) -> View:
-        verdict = "Rejected" if self.pvalue <= LEVEL else "Not rejected"
-        headline = f"{verdict} at the 5% level: that the scores are {self.claim} (p = {self.pvalue:.3g})"
-        roles = f"Z is the attribute that the scores should ignore, and Y is the true label. {INVARIANCE}"
-        definitions = [roles, f"{P_VALUE} {INTERVALS}", self.effect_definition]
-        return View(headline, [*self.evidence(), NOT_SUFFICIENT], definitions=definitions)
+        is_conditional, p = self.signature == "conditional", f"(p = {self.pvalue:.3g})"
+        depend = "scores depend on Z" + " among rows with the same label" * is_conditional
+        roles = (
+            "Z is the attribute that the scores should ignore" + ", and Y is the true label" * is_conditional
+        )
+        definitions = [
+            f"{roles}. {INVARIANCE}",
+            f"{P_VALUE} The test counts {LEVEL} or less as evidence. {INTERVALS}",
+            self.effect_definition,
+        ]
+        audit = f"{tool('audit')} adds the rates of each group, and a verdict that allows for small samples."
+        if self.pvalue <= LEVEL:
+            headline, step = f"The {depend} {p}.", "Look at the cells to see where the scores differ."
+        else:
+            headline = f"There is no evidence that the {depend} {p}."
+            step = "A small sample can hide a dependence, so see how large the effect size may be."
+        return View(
+            headline, [*self.evidence(), NOT_SUFFICIENT], definitions=definitions, next_steps=[step, audit]
+        )
 
     @property
     def effect_definition(self) -> str:
@@ -158,8 +173,8 @@ class SignatureTest(Result):
                 f"The effect size's interval reaches 0 although p is small: {why}. Go by p for whether "
                 "there is a dependence, and by the cells below for where."
             )
-        if self.mmd2 < -_NOTABLE_ERROR:
-            sections.append("The estimate is unbiased, so it can fall below 0, though the true value cannot.")
+        if min([self.mmd2, *(cell.mmd2.value for cell in self._shown_cells())]) < -_NOTABLE_ERROR:
+            sections.append(BELOW_ZERO)
         if self.error_bound > _NOTABLE_ERROR:
             sections.append(
                 f"The kernel matrix was cut to its leading part, which may move the effect size by up to "

@@ -7,9 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cfinv.errors import CfinvError
+from cfinv.report.phrases import IN_WORDS, tool
 from cfinv.report.plotting import Figure, legend_below, subplots
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View
+from estimators.partial_id.advice import MEANINGS
+from estimators.partial_id.linear.estimands import TITLES
 from estimators.partial_id.tian_pearl import Block, blocks, evidence, numerators
 
 if TYPE_CHECKING:
@@ -67,11 +70,22 @@ class StratumBounds(Result):
 
     def view(self) -> View:
         medians = self.to_frame().median()
-        rows = [(name.upper(), medians[f"{name}_lower"], medians[f"{name}_upper"]) for name in _NAMES]
+        rows = [(TITLES[name], medians[f"{name}_lower"], medians[f"{name}_upper"]) for name in _NAMES]
         strata, consistent = self.consistent.size, self.consistent.sum()
         return View(
-            f"Bounds for {strata:,} strata; {strata - consistent:,} contradict the assumptions",
+            f"There are bounds for {consistent:,} of {strata:,} strata."
+            + " The tables of the others contradict the assumptions." * bool(consistent < strata),
             [ReportTable("Medians over the strata", ["Quantity", "Lower", "Upper"], rows)],
+            definitions=[
+                "A stratum is one of the populations whose tables were given. Its bounds are the lowest and "
+                "the highest value that its tables allow.",
+                *(MEANINGS[name] for name in _NAMES),
+            ],
+            next_steps=[
+                "`to_frame()` has the bounds of each stratum.",
+                "These bounds ignore sampling noise. For confidence limits, give a stratum to "
+                f"{tool('bounds')}.",
+            ],
         )
 
     def plot(self) -> Figure:
@@ -80,8 +94,9 @@ class StratumBounds(Result):
         for panel, name in zip(axes, _NAMES, strict=False):
             for end, values in getattr(self, name)._asdict().items():
                 panel.stairs(*np.histogram(values, 25, (0, 1)), label=f"{end} bound", linewidth=1.5)
-            panel.set_xlabel(name.upper())
+            panel.set_xlabel(IN_WORDS[name.upper()])
         axes[0].set_ylabel("Strata")
+        axes[0].locator_params("y", integer=True)
         legend_below(figure, axes[-1])
         return figure
 

@@ -21,6 +21,7 @@ from estimators.partial_id.data.study import CausalStudy, describe
 from estimators.partial_id.linear.estimands import TITLES, Question
 from estimators.partial_id.plots import plot_bounds
 from estimators.partial_id.solving import Bound, BoundsSolver
+from scm.core.effects import EFFECTS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -207,19 +208,35 @@ class Bounds(Result):
         ]
         assumed = ReportTable("", ["Assumptions"], [[sentence] for sentence in self.assumptions])
         return View(
-            self._headline(),
+            self._headline() + self._with_noise(),
             [*sections, *failures, assumed, *self.notes, self._footnote()],
             definitions=advice.definitions(found, bool(limits)),
-            next_steps=advice.next_steps(found, bool(limits), not isinstance(self.inquiry, DesignInquiry)),
+            next_steps=advice.next_steps(found, bool(limits), getattr(self.inquiry, "study", None)),
         )
+
+    def _in_headline(self) -> list[str]:
+        if self.query:
+            return ["query"]
+        return sorted(self.quantities.keys() & {"event", "benefit"}) or ["pn", "ps", "pns"]
+
+    def _with_noise(self) -> str:
+        """Bounds alone can look certain where the sample allows anything."""
+        if not self.confidence:
+            return ""
+        bounds = [self.quantities[name] for name in self._in_headline()]
+        *others, last = (_span(each.confidence_lower, each.confidence_upper) for each in bounds)
+        spans = f"{', '.join(others)}, and {last}" if others else last
+        return f" Allowing for sampling noise, the {self.confidence * 100:g}% confidence limits are {spans}."
 
     def _headline(self) -> str:
         question, compared, found = self.inquiry.question, self.inquiry.compared, self.quantities
         if self.query:
             inside = f"{question.query}{f' | {question.given}' * bool(question.given)}"
             asked = f"The mean of {inside}" if question.is_mean else f"The probability of {inside}"
-            return f"{asked}: {_span(self.query.lower, self.query.upper)}"
-        names = sorted(found.keys() & {"event", "benefit"}) or ["pn", "ps", "pns"]
+            if named := EFFECTS.get(inside.partition("(")[0].strip().lower()):
+                asked = f"The {named}, {inside},"
+            return f"{asked} is {_span(self.query.lower, self.query.upper)}."
+        names = self._in_headline()
         spans = {TITLES[name]: _span(found[name].lower, found[name].upper) for name in names}
         values = " ".join(f"{IN_WORDS.get(title, title)}: {span}." for title, span in spans.items())
         if compared is None:

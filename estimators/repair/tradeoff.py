@@ -64,7 +64,6 @@ class Tradeoff(Result):
         return pd.DataFrame(map(vars, self.points)).assign(chosen=lambda table: table.index == self.chosen)
 
     def view(self) -> View:
-        before, after = self.points[0], self.points[self.chosen]
         rows = [
             (
                 f"{point.tolerance:.1%}" if position else "unrepaired",
@@ -77,8 +76,7 @@ class Tradeoff(Result):
             for position, point in enumerate(self.points)
         ]
         return View(
-            f"The {self.criterion} gap went from {before.gap:.1%} to {after.gap:.1%}, "
-            f"and accuracy from {before.accuracy:.1%} to {after.accuracy:.1%}",
+            self._headline(),
             [
                 ReportTable(
                     f"On {self.rows:,} held-out rows",
@@ -88,13 +86,40 @@ class Tradeoff(Result):
                 f"One label for every row has no gap, and an accuracy of {self.constant_accuracy:.1%}.",
                 *self.notes,
                 "This buys equal rates between groups, and not invariance: one person's decision can still "
-                "change with a proxy for Z. estimators.stress measures that.",
+                "change with a proxy for Z.",
             ],
             definitions=[
                 "The gap is the largest difference between two groups in how often they get a decision"
                 + ", among rows with the same true label" * (self.criterion == "equalised odds")
-                + ". The tolerance is the gap that a rule was tuned to keep within."
+                + ". The tolerance is the gap that a rule was tuned to keep within.",
+                "A rule is one way of adjusting the model's decisions. The standard error is how much its "
+                "gap would vary from one sample to another."
+                + ' A "collapsed" rule gives nearly every row one answer, and is never used.'
+                * any(point.collapsed for point in self.points),
             ],
+            next_steps=[
+                "To use another rule of the table, call the classifier's `with_tolerance`. It needs no new "
+                "fit.",
+                "The rules were tuned on these rows, so check the gap on new ones with `estimators.audit`.",
+                "To see whether single decisions change with Z, use `estimators.stress`.",
+            ],
+        )
+
+    def _headline(self) -> str:
+        before, after = self.points[0], self.points[self.chosen]
+        gap = f"gap in {self.criterion}"
+        missed = " No rule keeps to the tolerance." * (not self.is_met)
+        if self.chosen:
+            return (
+                f"The repair takes the {gap} from {before.gap:.1%} to {after.gap:.1%}, and the accuracy from "
+                f"{before.accuracy:.1%} to {after.accuracy:.1%}.{missed}"
+            )
+        why = " That is within the tolerance, allowing for sampling noise."
+        if self.tolerance is None:
+            why = " No rule narrows that surely enough to be worth its cost in accuracy."
+        return (
+            f"The model's decisions are left as they were. Its {gap} is {before.gap:.1%}, with a standard "
+            f"error of {before.gap_error:.1%}.{missed or why}"
         )
 
     def plot(self) -> Figure:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from cfinv.report.phrases import tool
 from cfinv.report.plotting import Figure
 from estimators.simulator.theory import INVARIANT_RULE
-from estimators.sweeps.result import Sweep
+from estimators.sweeps.result import WORST_SELECTION, Sweep
 from scm.model import SCM
 from scm.theory.shape import Shape
 
@@ -45,17 +45,28 @@ class Simulation(Sweep):
         matched = self.structure and self.structure.signature
         if matched is None or (strength := self.chosen_strengths.get(matched)) is None:
             return super()._headline()
-        verdict = f"Matched penalty: {self._comparison(matched, strength)}"
+        verdict = (
+            f"This model's causal structure calls for the {matched} penalty, and the validation data chose "
+            f"the strength {strength:g}. {self._comparison(matched, strength)}"
+        )
         if INVARIANT_RULE in self.references:
             worst = self.references[INVARIANT_RULE]["worst_case_accuracy"]
-            verdict += f" The exact invariant rule's worst case is {worst:.1%}."
+            verdict += f" The best predictor that ignores Z has a worst case of {worst:.1%}."
         return verdict
 
     def _definitions(self) -> list[str]:
-        matched = "The matched penalty is the one that fits the model's causal structure. "
-        rules = "An exact rule is computed from the model and not trained, and the invariant one ignores Z."
-        extra = matched * bool(self.structure) + rules * bool(self.references)
-        return [*super()._definitions(), *filter(None, [extra.strip()]), self._path_remark()]
+        rules = (
+            "An exact rule is computed from the model and not trained. The Bayes rule is the best predictor "
+            "in training, the invariant rule is the best that ignores Z, and the minimax rule has the lowest "
+            "loss in the worst case."
+        )
+        return [*super()._definitions(), *[rules] * bool(self.references), self._path_remark()]
+
+    def _other_shifts_remarks(self) -> list[str]:
+        return [
+            "A label shift changes how common each label is. In the changed mechanism, half of the units get "
+            "a new label that is drawn from Z alone. Invariance promises nothing under either."
+        ]
 
     def _next_steps(self) -> list[str]:
         if self.chosen is None:
@@ -72,8 +83,12 @@ class Simulation(Sweep):
         ]
 
     def _worst_case_remark(self) -> str:
-        moved = "any selection on Y and Z" if self.family == "selection" else "any law of the confounder"
-        return f"The worst case is the least accuracy under {moved} that keeps P(Y)."
+        if self.family == "selection":
+            return f"{WORST_SELECTION}."
+        return (
+            "The worst case is the lowest accuracy that a change in the confounder's distribution can bring "
+            "about while the labels keep their shares."
+        )
 
     def _path_remark(self) -> str:
         if self.training_gamma is None:
@@ -84,7 +99,8 @@ class Simulation(Sweep):
         return (
             "Gamma, the share of units whose Z goes with their label (P(Y = Z), if both are binary), is "
             f"{self.training_gamma:.3g} in training and {gammas[0]} to {gammas[-1]} in the test domains. "
-            f"They come by {moved} with P(Y) fixed, which reaches {low:.3g} to {high:.3g}."
+            f"Those are made by {moved}, which can take gamma from {low:.3g} to {high:.3g} while the labels "
+            "keep their shares."
         )
 
     def _remarks(self) -> list[str]:

@@ -117,6 +117,20 @@ class RunFolder:
     def close(self) -> None:
         self._lock.release()
 
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Closes the folder afterwards, and says after Ctrl-C how to go on."""
+        try:
+            yield
+        except KeyboardInterrupt as stop:
+            stop.add_note(
+                f"The run folder keeps the finished runs, and the same {worded('call', 'command')} resumes "
+                "it."
+            )
+            raise
+        finally:
+            self.close()
+
     def run_path(self, run: Run) -> Path:
         return self.path / "runs" / run.key
 

@@ -25,6 +25,7 @@ _STYLES = {
 }
 _OTHER_STYLES = (("#332288", "h"), ("#882255", "<"), ("#44AA99", ">"), ("#661100", "p"))
 _REFERENCE_STYLES: Any = ((":", "1"), ("--", "+"), ("-.", "x"))
+_NUMBER_SIZE = (0.09, 0.05)  # as shares of a panel
 _AXIS_LABELS = {
     "strength": "strength of the penalty",
     "accuracy": "accuracy in the training domain",
@@ -55,6 +56,7 @@ class Chart:
             else:
                 self._scatter(axes, x, y)
             axes.yaxis.set_major_formatter(plotting.percent)
+            axes.set_ylim(_as_shares(*axes.get_ylim()))
         keys = [
             Line2D([], [], color=colour, marker=marker, label=plotting.plain(method))
             for method, (colour, marker) in self.styles.items()
@@ -88,6 +90,7 @@ class Chart:
 
     def _scatter(self, axes: Axes, x: str, y: str) -> None:
         """One metric against another. Only along the axis of strengths are a method's settings joined."""
+        numbers: list[tuple[bool, float, float, float, str]] = []
         for method, rows in self.summary.groupby("method", sort=False):
             colour, marker = self.styles[method]
             if x == "strength" and not rows["strength"].any():
@@ -100,19 +103,28 @@ class Chart:
             x_bars[0] = np.minimum(x_bars[0], xs)
             line = "-" if x == "strength" else ""
             axes.errorbar(xs, ys, y_bars, x_bars, color=colour, ls=line, lw=1, elinewidth=0.7, alpha=0.6)
-            sizes = np.where(rows["chosen"], 95, 24)
+            # The unpenalised mark is the largest, so that it shows behind one that equals it.
+            sizes = np.where(rows["chosen"], 190 if method == ERM else 95, 24)
             faces = np.where(rows["collapsed"], "white", colour)
             axes.scatter(xs, ys, sizes, faces, marker=marker, edgecolors=colour, zorder=3, clip_on=False)
-            for at, strength in enumerate(rows["strength"] if x != "strength" and len(rows) > 1 else ()):
-                look: dict[str, Any] = {"textcoords": "offset points", "color": colour, "size": 7}
-                axes.annotate(f"{strength:g}", (xs[at], ys[at]), (5, 4), **look)
+            if x != "strength" and len(rows) > 1:
+                numbers += [
+                    (*each, colour) for each in zip(rows["chosen"], rows["strength"], xs, ys, strict=True)
+                ]
         for (_, metrics), (line, marker) in self.references:
             if x == "strength":
                 axes.axhline(metrics[y], color="black", ls=line, lw=1)
             else:
                 axes.scatter(max(metrics[x], 0), metrics[y], 130, "black", marker=marker, lw=1.2, zorder=4)
         if x == "strength" and self.summary["strength"].any():
-            axes.set_xscale("log", base=2)
+            strengths = self.summary["strength"][self.summary["strength"] > 0]
+            # Powers of 2 below 1 have too many digits to stand side by side.
+            axes.set_xscale("log", base=2 if strengths.min() >= 1 else 10)
+            if strengths.min() < 1:
+                axes.set_xlim(
+                    min(axes.get_xlim()[0], strengths.min() / 4), max(axes.get_xlim()[1], strengths.max() * 4)
+                )
+                axes.xaxis.set_minor_formatter("")
             axes.xaxis.set_major_formatter("{x:g}")
         elif x.startswith("mmd2"):
             axes.set_xscale("symlog", linthresh=1e-5)
@@ -123,6 +135,8 @@ class Chart:
         elif x != "strength":
             axes.xaxis.set_major_formatter(plotting.percent)
             axes.locator_params(axis="x", nbins=4)
+            axes.set_xlim(_as_shares(*axes.get_xlim()))
+        _number_points(axes, numbers)
         axes.set(xlabel=_AXIS_LABELS.get(x, x), ylabel=_AXIS_LABELS[y])
 
     def _curves(self, axes: Axes, metric: str) -> None:
@@ -161,6 +175,23 @@ class Chart:
             axes.set_xticks(places, [plotting.plain(name).replace(": ", ":\n") for name in names], fontsize=8)
         title = "Shifts outside the guarantee" if metric == "accuracy_by_other_shift" else ""
         axes.set(ylabel="accuracy", title=title)
+
+
+def _as_shares(low: float, high: float) -> tuple[float, float]:
+    """An axis's limits, with too little margin beyond 0 and 100% to hold a tick."""
+    margin = 0.04 * (min(high, 1) - max(low, 0))
+    return max(low, -margin), min(high, 1 + margin)
+
+
+def _number_points(axes: Axes, points: Sequence[tuple[bool, float, float, float, str]]) -> None:
+    """Writes each (is it chosen, strength, x, y, colour), the chosen first, unless another is in its way."""
+    axes.autoscale_view()
+    to_panel, placed = axes.transData + axes.transAxes.inverted(), np.empty((0, 2))
+    for _, strength, x, y, colour in sorted(points, key=lambda point: not point[0]):
+        place = to_panel.transform((x, y))
+        if not (np.abs(placed - place) < _NUMBER_SIZE).all(1).any():
+            placed = np.vstack([placed, place])
+            axes.annotate(f"{strength:g}", (x, y), (6, 5), textcoords="offset points", color=colour, size=7)
 
 
 def _bars(cells: Any) -> tuple[np.ndarray, np.ndarray]:

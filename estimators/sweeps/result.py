@@ -10,7 +10,7 @@ import pandas as pd
 
 from cfinv import stats
 from cfinv.errors import CfinvError, option
-from cfinv.report.phrases import tool
+from cfinv.report.phrases import counted, tool
 from cfinv.report.plotting import Figure
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View
@@ -31,10 +31,20 @@ METRIC_NAMES = {
     "mean_probability_change": "prob. change",
 }
 _IN_WORDS = {
-    "accuracy": "accuracy",
-    "worst_group_accuracy": "accuracy in the worst group",
-    "worst_case_accuracy": "accuracy under the worst shift",
-    "flip_rate": "rows whose label flips when Z is edited",
+    "worst_group_accuracy": "In the worst group its accuracy is {}",
+    "worst_case_accuracy": "In the worst case its accuracy is {}",
+    "flip_rate": "Editing Z flips its label on {} of the rows",
+}
+_FIGURES = {
+    "stress": "How much editing Z changes each setting's answers",
+    "domains": "Accuracy when the link between Y and Z changes",
+    "groups": "Accuracy in the worst group",
+    "other-shifts": "Accuracy under shifts that invariance does not guard against",
+}
+_MARKS = {
+    "nearest": '"Nearest" marks the chosen setting, which depends least on Z but fails that test.',
+    "less accurate": '"Less accurate" marks a setting that was dropped for its validation accuracy.',
+    "method's best": '"Method\'s best" marks the strength that the rule prefers within another method.',
 }
 _METHODS = {
     ERM: "is ordinary, unpenalised training",
@@ -46,6 +56,10 @@ _METHODS = {
     "pairing": "penalises the difference between a row and its counterfactual",
     ESTIMATED_PAIRING: "pairs each row with a counterfactual that it estimates from the data",
 }
+WORST_SELECTION = (
+    "The worst case is the lowest accuracy that selecting rows by Y and Z can bring about while the labels "
+    "keep their shares"
+)
 _BY_DOMAIN = ("accuracy_by_domain", "accuracy_by_other_shift")
 
 
@@ -172,12 +186,12 @@ class Sweep(Result):
         for name, metrics in self.references.items():
             rows.append([name, "", *(_percent(metrics[metric]) for metric in shown), ""])
         seeds = self.runs["seed"].nunique()
-        spread = f"mean of {seeds} seeds ± 95% interval" if seeds > 1 else "one seed"
+        spread = f"mean of {seeds} seeds, with a 95% interval where they differ" if seeds > 1 else "one seed"
         columns = ["method", "strength", *(METRIC_NAMES[metric] for metric in shown), ""]
         sections: list[str | ReportTable] = [self.title] if self.title else []
         sections.append(ReportTable(f"Test metrics in percent, {spread}", columns, rows))
         if self.runs["accuracy_by_other_shift"].iloc[0]:
-            sections.append(self._other_shifts(summary))
+            sections += [self._other_shifts(summary), *self._other_shifts_remarks()]
         return View(
             self._headline(),
             [*sections, *self._remarks()],
@@ -205,7 +219,10 @@ class Sweep(Result):
         panels["groups"] = [(x, "worst_group_accuracy") for x in ("strength", "accuracy")]
         if self.runs["accuracy_by_other_shift"].iloc[0]:
             panels["other-shifts"] = [("domain", "accuracy_by_other_shift")]
-        return {name: self._figure(drawn) for name, drawn in panels.items()}
+        figures = {name: self._figure(drawn) for name, drawn in panels.items()}
+        for name, figure in figures.items():
+            figure.set_label(_FIGURES[name])
+        return figures
 
     def figures(self) -> list[Figure]:
         return [self.plot(), *self.named_figures().values()]
@@ -249,30 +266,42 @@ class Sweep(Result):
     def _headline(self) -> str:
         if self.chosen is None:
             return "No model is chosen: every setting collapsed to one label."
-        return f"Chosen: {self._comparison(self.chosen.method, self.chosen.strength)}"
+        method, strength = self.chosen.method, self.chosen.strength
+        choice = f"The validation data chose {setting_in_words(method, strength)}"
+        if method == ERM and len(self.chosen_strengths) > 1:
+            choice += ", since nothing improved on it without a clear loss of accuracy"
+        return f"{choice}. {self._comparison(method, strength)}"
 
     def _comparison(self, method: str, strength: float) -> str:
+        """Sentences on how one setting does on test data, against ordinary training."""
         settings = self.summary().set_index(["method", "strength"])
-        compared = method != ERM and (ERM, 0) in settings.index
+        own = settings.loc[(method, strength)]
+        plain = settings.loc[(ERM, 0)] if method != ERM and (ERM, 0) in settings.index else None
+        accuracy = f"On test data its accuracy is {own['accuracy'].value:.1%}"
+        if plain is not None:
+            lost = round(100 * (plain["accuracy"].value - own["accuracy"].value), 1)
+            accuracy += f", against {plain['accuracy'].value:.1%} for ordinary training"
+            accuracy += f", so it costs {lost} points" * bool(lost > 0)
         worst = "worst_case_accuracy" if self._has("worst_domain_accuracy") else "worst_group_accuracy"
-        changes = [
-            f"{_IN_WORDS[metric]} {settings.loc[(method, strength), metric].value:.1%}"
-            + (f" ({settings.loc[(ERM, 0), metric].value:.1%})" if compared else "")
-            for metric in ("accuracy", worst, "flip_rate")
+        sentences = [accuracy] + [
+            _IN_WORDS[metric].format(f"{own[metric].value:.1%}")
+            + ("" if plain is None else f", against {plain[metric].value:.1%}")
+            for metric in (worst, "flip_rate")
             if self._has(metric) and not (metric == worst and self._has_tiny_group)
         ]
-        name = setting_name(method, strength)
+        if method != ERM and plain is None:
+            sentences.append("Its cost is unknown, since no unpenalised model was trained")
         if self._only_nearest(method, strength):
-            name += ", which depends least on Z of the accurate models, but still depends on it"
-        if method == ERM and len(settings) > 1:
-            name += ", the unpenalised model, since nothing improved on it without a clear loss of accuracy"
-        key = " (unpenalised in brackets)" if compared else ""
-        cost = "" if method == ERM else " Its cost is unknown, since no unpenalised model was trained."
-        if compared:
-            ours, plain = (settings.loc[each, "accuracy"].value for each in ((method, strength), (ERM, 0)))
-            lost = round(100 * (plain - ours), 1)
-            cost = f" It costs {f'{lost} points of' if lost > 0 else 'no'} accuracy in the training domain."
-        return f"{name}. On test data{key}: {', '.join(changes)}.{cost}"
+            # The test sees the probabilities, which can move with Z and never cross the threshold.
+            left = "The probabilities behind its labels still depend on Z, as a test on validation data shows"
+            if self._has("flip_rate"):
+                moved = 100 * own["mean_probability_change"].value
+                left += f": the edit moves them by {moved:.1f} points on average"
+            sentences.append(left)
+        return " ".join(f"{sentence}." for sentence in sentences)
+
+    def _other_shifts_remarks(self) -> list[str]:
+        return []
 
     def _other_shifts(self, summary: pd.DataFrame) -> ReportTable:
         metric = "accuracy_by_other_shift"
@@ -284,7 +313,7 @@ class Sweep(Result):
         return ReportTable(title, ["method", *self.runs[metric].iloc[0]], rows)
 
     def _worst_case_remark(self) -> str:
-        remark = "The worst case is the least accuracy under any selection on Y and Z that keeps P(Y)"
+        remark = WORST_SELECTION
         remark += ", or in any test domain" * self._has("worst_domain_accuracy")
         if self.structure is Structure.CAUSAL_CONFOUNDED:
             remark += ". The confounder is not observed, so selection stands in for moving it"
@@ -299,13 +328,13 @@ class Sweep(Result):
             'A group is one combination of Y and Z, and "worst group" is the lowest accuracy in any.',
         ]
         if self._has_tiny_group:
-            rows = f"{self.smallest_group} test row{'s' * (self.smallest_group != 1)}"
+            rows = counted(self.smallest_group or 0, "test row")
             meanings[-1] += f" The rarest has only {rows}, so that figure and the worst case are rough."
         if self._has("worst_domain_accuracy"):
-            meanings.append(
-                'A domain is a test set with another association of Y and Z, and "worst domain" is the '
-                "lowest accuracy in any."
+            worst = ', and "worst domain" is the lowest accuracy in any' * (
+                "worst_domain_accuracy" not in self._unshown
             )
+            meanings.append(f"A domain is a test set with another association of Y and Z{worst}.")
         meanings.append(self._worst_case_remark())
         if self._has("flip_rate"):
             meanings.append(
@@ -351,8 +380,9 @@ class Sweep(Result):
                 f"{'passes' if seeds or holds.all() else 'fails'} that test{seeds}. A model can pass it and "
                 "still flip labels."
             )
-        if self.rule == "signature" and self.validation["clearly_worse"].any():
-            remarks.append('"Less accurate" marks a setting that was dropped for its validation accuracy.')
+        marks = set(map(self._mark, self.summary().to_dict("records")))
+        if explained := " ".join(meaning for mark, meaning in _MARKS.items() if mark in marks):
+            remarks.append(explained)
         if self.estimates_set_aside and (self.runs["method"] == ESTIMATED_PAIRING).any():
             remarks.append(
                 "The estimated counterfactuals are set aside, and so is the method that trains on them: the "
@@ -363,11 +393,21 @@ class Sweep(Result):
         return [*remarks, *self.notes]
 
 
+def setting_in_words(method: str, strength: float) -> str:
+    """A setting as part of a sentence."""
+    named = {
+        ERM: "ordinary training",
+        "marginal": "the marginal penalty",
+        "conditional": "the conditional penalty",
+    }
+    return setting_name(named.get(method, method), strength)
+
+
 def _percent(share: Estimate | float) -> str | None:
     value = share.value if isinstance(share, Estimate) else share
     if math.isnan(value):
         return None
-    if not isinstance(share, Estimate) or share.n < 2:
+    if not isinstance(share, Estimate) or share.n < 2 or share.upper - share.lower < 1e-9:
         return f"{100 * value:.1f}"
     if share.lower <= 0 or share.upper >= 1:  # the interval was cut short, so it is not symmetric
         return format(stats.scaled(share, 0.01), ".1f")

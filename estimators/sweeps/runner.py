@@ -3,7 +3,6 @@
 import operator
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self, TypeVar
@@ -117,7 +116,7 @@ def run_sweep(
         folder.conclude(sweep, sweep.named_figures(), runs=sweep.runs, validation=sweep.validation)
         return sweep
 
-    with closing(folder):
+    with folder.in_use():
         for trained in train(pending) if (pending := on_first(begin)) else ():
             on_first(partial(folder.add_run, trained))
         return on_first(conclude)
@@ -149,7 +148,7 @@ def run_parts(
         folder.conclude(result, {figure: result.plot()}, runs=result.to_frame())
         return result
 
-    with closing(folder):
+    with folder.in_use():
         for name in progress(on_first(begin), "runs"):
             on_first(partial(folder.add_json, f"{name}.json", parts[name]()))
         return on_first(conclude)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cfinv.report.plotting import Figure, plain, subplots
+from cfinv.report.plotting import RED, Figure, plain, subplots
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,12 +25,15 @@ def stacked_bars(
     left = np.zeros(len(labels))
     for part, sizes in parts.items():
         widths = np.array(sizes, dtype=float)
-        axes.barh(labels, widths, left=left, label=plain(part), color=next(shades, None))
+        shade = next(shades, None)
+        # Red is a refutation, which must not differ by colour alone.
+        look = {"hatch": "//", "edgecolor": "white", "linewidth": 0} if shade == RED else {}
+        axes.barh(labels, widths, left=left, label=plain(part), color=shade, **look)
         left = left + widths
     axes.invert_yaxis()
     axes.set(**settings)
     if len(parts) > 1:
-        figure.legend(loc="outside lower center", ncols=4, frameon=False)
+        figure.legend(loc="outside lower center", ncols=5 if len(parts) == 5 else 4, frameon=False)
     return figure
 
 

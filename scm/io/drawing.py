@@ -1,13 +1,17 @@
 """Pictures of causal graphs."""
 
 import math
+import re
 import statistics
+import textwrap
+from collections.abc import Mapping
 from typing import Any
 
 import networkx as nx
 import numpy as np
 
 from cfinv.report.plotting import BLUE, GREY, ORANGE, RED, SKY, Figure, plain, subplots
+from cfinv.report.views import show
 from cfinv.structure import Structure
 from scm.core.graph_syntax import parse_graph
 from scm.core.graphs import causal_graph, selected_nodes
@@ -15,6 +19,7 @@ from scm.core.model import CausalModel
 from scm.core.roles import Roles
 
 _COLUMN_WIDTH = 2.0
+_LETTERS_A_LINE = 18
 _TYPICAL_EDGES = {
     Structure.ANTI_CAUSAL: "U -> Y -> W, U -> Z -> A, Y -> B, Z -> B, Y -> S, Z -> S",
     Structure.CAUSAL_CONFOUNDED: "U -> Y, U -> Z -> A, W -> Y, Z -> B -> Y",
@@ -27,6 +32,10 @@ _STYLES: dict[str, dict[str, Any]] = {
     "affected input": {"facecolor": ORANGE, "edgecolor": RED},
     "affected": {"facecolor": "#FFFFFF", "edgecolor": ORANGE},
     "unobserved": {"facecolor": "#FFFFFF", "edgecolor": GREY, "linestyle": "--"},
+    "cause": {"facecolor": "#FFFFFF", "edgecolor": RED, "linewidth": 2.2},
+    "effect": {"facecolor": SKY, "edgecolor": BLUE},
+    "set": {"facecolor": "#FFFFFF", "edgecolor": RED, "linewidth": 2.2},
+    "asked about": {"facecolor": SKY, "edgecolor": BLUE},
     "selected on": {"facecolor": "#CCCCCC", "edgecolor": "black"},
 }
 _PLAIN = {"facecolor": "#FFFFFF", "edgecolor": "black"}
@@ -37,6 +46,10 @@ _MEANINGS = {
     "affected input": "the attribute changes it (spurious)",
     "affected": "the attribute changes it",
     "unobserved": "not measured",
+    "cause": "what is changed",
+    "effect": "what may change with it",
+    "set": "the question intervenes on it",
+    "asked about": "the question concerns its value",
     "selected on": "decides which units are in the data",
 }
 
@@ -51,12 +64,17 @@ def plot_graph(source: CausalModel | Structure | nx.DiGraph) -> Figure:
     Returns:
         The matplotlib figure.
     """
+    return plot_marked_graph(source, {})
+
+
+def plot_marked_graph(source: CausalModel | Structure | nx.DiGraph, marks: Mapping[str, str]) -> Figure:
+    """``plot_graph``, in which the nodes that have no role say what part they play in a question."""
     from matplotlib.patches import Patch
 
     title = f"Causal graph assumed: {source}" if isinstance(source, Structure) else "Causal graph"
     title += "\n(arrows lead from cause to effect)"
     graph, roles = _graph_and_roles(source)
-    kinds = _kinds(graph, roles)
+    kinds = {name: kind or marks.get(name, "") for name, kind in _kinds(graph, roles).items()}
     places = _layers(graph)
     width, height = np.ptp(list(places.values()), axis=0)
     inches = min(max(5, 0.85 * width + 1.7), 30)
@@ -66,7 +84,7 @@ def plot_graph(source: CausalModel | Structure | nx.DiGraph) -> Figure:
     boxes = {}
     for name, place in places.items():
         style = {"boxstyle": "round,pad=0.4", **_STYLES.get(kinds[name], _PLAIN)}
-        words = plain(name) + f"\n({kinds[name]})" * bool(kinds[name])
+        words = _node_name(name) + f"\n({kinds[name]})" * bool(kinds[name])
         boxes[name] = axes.text(*place, words, ha="center", va="center", size=9, bbox=style).get_bbox_patch()
     for parent, child in graph.edges:
         bend = _clear_bend(places[parent], places[child], np.array(list(places.values())))
@@ -87,6 +105,19 @@ def plot_graph(source: CausalModel | Structure | nx.DiGraph) -> Figure:
             handles=shown, loc="outside lower center", ncols=columns, frameon=False, fontsize="small"
         )
     return figure
+
+
+def _node_name(name: str) -> str:
+    """A long name is broken into lines, so that it keeps to its column."""
+    words = re.split("(?<=[_ ])", show(name))
+    lines = [""]
+    for word in (
+        part for each in words for part in textwrap.wrap(each, _LETTERS_A_LINE, drop_whitespace=False)
+    ):
+        if len(lines[-1] + word) > _LETTERS_A_LINE:
+            lines.append("")
+        lines[-1] += word
+    return "\n".join(plain(line.strip()) for line in lines)
 
 
 def _graph_and_roles(source: CausalModel | Structure | nx.DiGraph) -> tuple[nx.DiGraph, Roles | None]:

@@ -10,8 +10,8 @@ from cfinv.report.plotting import GREY, Figure, draw_intervals, plain, subplots
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import View, show
 from cfinv.stats import Estimate
-from scm.core.effects import named_effect
-from scm.core.expressions import spell
+from scm.core.effects import EFFECTS, named_effect
+from scm.core.expressions import spell, variables
 from scm.core.noise import is_symbolic
 from scm.exact.queries import Event, as_term, describe, is_condition
 from scm.examples.catalogue import ModelSource, file_or_example
@@ -21,6 +21,17 @@ from scm.queries.contrasts import coupling_notes, population, sampling_notes
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_EFFECT_MEANINGS = {
+    EFFECTS["ate"]: "the mean difference that the treatment makes to the outcome",
+    EFFECTS["att"]: "the mean difference that the treatment makes to those who had it",
+    EFFECTS[
+        "nde"
+    ]: "the mean difference that the treatment makes while the mediator stays as it would be untreated",
+    EFFECTS[
+        "nie"
+    ]: "the mean difference made by moving only the mediator, to where the treatment would put it",
+}
 
 
 @dataclass(frozen=True)
@@ -55,6 +66,13 @@ class QueryAnswer(Result):
     def flat_estimates(self) -> bool:
         return isinstance(self.value, Estimate)
 
+    @property
+    def marked_nodes(self) -> dict[str, str]:
+        """What a picture of the graph says under these variables."""
+        asked = variables(as_term(self.model, self.expression))
+        marks = {name: "set" for variable in asked for name, _ in variable.world}
+        return marks | {variable.name: "asked about" for variable in asked}
+
     def _question(self) -> str:
         inside = self.expression + (f" | {self.given}" if self.given else "")
         return f"P({inside})" if self.kind == "probability" else f"E[{inside}]"
@@ -67,11 +85,16 @@ class QueryAnswer(Result):
             f"{'P(...) is the probability' if self.kind == 'probability' else 'E[...] is the mean'} of what "
             f"is inside, and Y(X=1) is the value that Y would have had if X had been set to 1."
         ) + " What follows the bar is what was observed." * bool(self.given)
+        meaning = (
+            [f"The {self.effect} is {_EFFECT_MEANINGS[self.effect]}."]
+            if self.effect in _EFFECT_MEANINGS
+            else []
+        )
         step = (
             "The answer is only as good as the model. To see what data and a graph alone say of it, give the "
             f"same query to {tool('bounds')}."
         )
-        return View(headline, notes, definitions=[notation], next_steps=[step])
+        return View(headline, notes, definitions=[*meaning, notation], next_steps=[step])
 
     def to_frame(self) -> "pd.DataFrame":
         if self.flat_estimates:

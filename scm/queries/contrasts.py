@@ -80,4 +80,13 @@ def sampling_notes(value: Any) -> list[str]:
 
 def coupling_notes(model: SCM) -> list[str]:
     """The assumption that a result rests on, if the model has conditional tables."""
-    return [f"Coupling: {model.coupling}. The tables alone do not determine it."] if model.coupling else []
+    if not model.coupling:
+        return []
+    assumed = {
+        "monotone": "a unit keeps its rank among a variable's values when the parents change",
+        "independent": "a variable is drawn afresh whenever a parent changes",
+    }[model.coupling]
+    return [
+        f"Coupling: {model.coupling}. This assumes that {assumed}, which the probability tables alone cannot "
+        "tell."
+    ]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cfinv.errors import CfinvError
-from cfinv.report.phrases import IN_WORDS, tool
+from cfinv.report.phrases import IN_WORDS, PROBABILITIES_OF_CAUSATION, tool
 from cfinv.report.plotting import Figure, plain
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View, show
@@ -78,6 +78,12 @@ class Causation(Result):
         """The coupling of the model's conditional tables, on which the three depend."""
         return self.model.coupling
 
+    @property
+    def marked_nodes(self) -> dict[str, str]:
+        """What a picture of the graph says under these variables."""
+        causes = [self.cause] if isinstance(self.cause, str) else self.cause
+        return dict.fromkeys(causes, "cause") | {self.effect: "effect"}
+
     def _quantities(self) -> dict[str, Any]:
         return {"PN": self.pn, "PS": self.ps, "PNS": self.pns}
 
@@ -97,13 +103,7 @@ class Causation(Result):
         table = ReportTable("", ["Quantity", "Value", "Meaning"], rows)
         headline = f"Is {x}, rather than {other_x}, a cause of {y}? {answers}"
         notes = [*sampling_notes(self.pns), *coupling_notes(self.model)]
-        definitions = [
-            "PN, the probability of necessity: where both happened, would the effect have been absent "
-            "without the cause?",
-            "PS, the probability of sufficiency: where neither happened, would the cause have brought the "
-            "effect?",
-            "PNS, the probability of both: does the effect come with the cause, and only with it?",
-        ]
+        definitions = list(PROBABILITIES_OF_CAUSATION.values())
         step = (
             "Models that fit the same data can give other values. To see the range that data alone allow, "
             f"use {tool('bounds')}."

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cfinv.progress import progress
+from cfinv.report.phrases import IN_WORDS, PROBABILITIES_OF_CAUSATION, counted, tool
 from cfinv.report.plotting import BLUE, RED, Figure, draw_intervals, subplots
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View
@@ -25,6 +26,18 @@ if TYPE_CHECKING:
 _MODELS_SAMPLED, _DRAWS_A_MODEL = 100, 20_000
 _MOST_R_HAT = 1.1
 _FEWEST_EFFECTIVE_DRAWS = 50
+_POSTERIOR = (
+    "The posterior is what remains plausible, given the data and the prior (what was assumed before them). "
+    "Each value is its mean, and square brackets hold a credible interval, which has 95% of it."
+)
+_DIAGNOSTICS = (
+    "The sampler has mixed if its draws cover the posterior. R-hat compares their halves, and should be "
+    f"under {_MOST_R_HAT}. The effective draws are how many independent ones they are worth, and should be "
+    f"{_FEWEST_EFFECTIVE_DRAWS} or more. A divergence is a step that went wrong, and there should be none."
+)
+_UNMIXED = "The sampler did NOT mix"
+_UNRELIABLE = f"{_UNMIXED}, so do not rely on these figures."
+_MORE_DRAWS = "Call `scm.learn` again with more `draws=`."
 
 
 def _credible(draws: np.ndarray, rows: int) -> Estimate:
@@ -73,13 +86,20 @@ class PosteriorCausation(_PosteriorSummary):
         return {"PN": self.pn, "PS": self.ps, "PNS": self.pns}
 
     def view(self) -> View:
-        headline = ", ".join(f"{name} {estimate}" for name, estimate in self._estimates().items())
+        is_unmixed = self.diagnosis.startswith(_UNMIXED)
+        answers = " ".join(f"{IN_WORDS[name]}: {estimate}." for name, estimate in self._estimates().items())
         caution = "Where data fix a quantity only up to bounds, its spread inside them reflects the prior."
-        meaning = (
-            "PN, PS and PNS are the probabilities that the cause is necessary for the effect, sufficient for "
-            "it, and both. Each is a posterior mean with its 95% credible interval."
+        return View(
+            f"Was the cause necessary or sufficient for the effect? {answers}"
+            + f" {_UNRELIABLE}" * is_unmixed,
+            [self._table(), caution, self.diagnosis, _DIAGNOSTICS],
+            definitions=[*PROBABILITIES_OF_CAUSATION.values(), _POSTERIOR],
+            next_steps=[
+                *[_MORE_DRAWS] * is_unmixed,
+                f"To see what the data say without a prior, use {tool('bounds')}, and draw its answer beside "
+                "this one with `plot(bounds=...)`.",
+            ],
         )
-        return View(headline, [self._table(), caution, self.diagnosis], definitions=[meaning])
 
     def plot(self, bounds: Mapping[str, tuple[Any, Any]] | None = None) -> Figure:
         """Draw a histogram of each quantity's draws.
@@ -93,7 +113,7 @@ class PosteriorCausation(_PosteriorSummary):
         figure, panels = subplots(1, 3, size=(9, 2.8))
         for axes, (name, draws) in zip(panels, self.draws.items(), strict=True):
             axes.hist(draws[~np.isnan(draws)], bins=np.linspace(0, 1, 51), color=BLUE)
-            axes.set(xlabel=name.upper(), ylabel="Posterior draws")
+            axes.set(xlabel=IN_WORDS[name.upper()], ylabel="Posterior draws")
             for end in (bounds or {}).get(name, ()):
                 axes.axvline(float(end), color=RED, linestyle="--")
                 axes.set_title("Dashed: the bounds", fontsize="medium")
@@ -131,7 +151,7 @@ class Posterior(_PosteriorSummary):
         return self.r_hat < _MOST_R_HAT and self.effective_draws >= _FEWEST_EFFECTIVE_DRAWS
 
     def _diagnosis(self) -> str:
-        verdict = "The sampler mixed" if self.converged else "The sampler did NOT mix, so ask for more draws"
+        verdict = "The sampler mixed" if self.converged else f"{_UNMIXED}, so ask for more draws"
         counts = f"{self.effective_draws:.0f} effective draws, {self.divergences} divergences"
         return f"{verdict}: R-hat {self.r_hat:.3f}, {counts}."
 
@@ -190,8 +210,16 @@ class Posterior(_PosteriorSummary):
         return PosteriorCausation(pn, ps, pns, self._diagnosis(), draws)
 
     def view(self) -> View:
+        learned = f"The model was learned from {counted(self.rows, 'row')}."
         return View(
-            f"The posterior from {self.rows:,} rows. {self._diagnosis()}", [self._table(), *self.notes]
+            f"{learned} {'The sampler mixed.' if self.converged else _UNRELIABLE}",
+            [self._table(), *self.notes, self._diagnosis(), _DIAGNOSTICS],
+            definitions=[_POSTERIOR],
+            next_steps=[
+                *[_MORE_DRAWS] * (not self.converged),
+                "`causation(cause, effect)` carries this uncertainty over to necessity and sufficiency, and "
+                "`model_at(draw)` gives a model for any other question.",
+            ],
         )
 
     def plot(self) -> Figure:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cfinv.errors import CfinvError, unknown
+from cfinv.report.phrases import counted
 from cfinv.report.plotting import BLUE, Figure, plain, subplots
 from cfinv.report.results import Basis, Result, jsonable
 from cfinv.report.views import ReportTable, View, show
@@ -20,11 +21,20 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _MOST_PANELS, _MOST_UNITS_SHOWN, _MOST_VALUES_SHOWN = 6, 10, 12
+_METHODS = {
+    "linear-Gaussian": "the closed form of a linear-Gaussian model",
+    "inversion": "solving for the noise",
+}
 _HOW = {
     "variable elimination": "Exact.",
     "inversion": "Exact: the observations fix all the noise that matters.",
     "linear-Gaussian": "Exact, by the closed form of a linear-Gaussian model.",
 }
+_MEANING = (
+    "A unit is one case, such as a person. Its counterfactual keeps all that the observations tell about it, "
+    "and changes only what was set. Where they leave something open, the answer is a distribution."
+)
+_CAUTION = "The answer is only as good as the model: another that fits the same data can give another."
 
 
 @dataclass(frozen=True)
@@ -178,9 +188,27 @@ class Counterfactual(Result):
         if how is None:
             how = f"Estimated by {self.method}, from {len(self.weights):,} draws worth "
             how += f"{self.effective_draws:,.0f} independent ones"
-            how += f"; R-hat {self.r_hat:.3f}." if self.r_hat else "."
+            how += (
+                f"; R-hat, which is near 1 if its separate runs agree, is {self.r_hat:.3f}."
+                if self.r_hat
+                else "."
+            )
         table = ReportTable("", ["Variable", "Would have been"], list(self._summaries.items()))
-        return View(f"This unit under {_setting(self.intervention)}", [table, how])
+        outcome = f"this unit's {len(table.rows):,} affected values would have been as follows"
+        if len(table.rows) == 1:
+            ((name, summary),) = self._summaries.items()
+            outcome = (
+                f"this unit's {name} would have {'had' if summary.startswith('mean ') else 'been'} {summary}"
+            )
+        return View(
+            f"Had {_setting(self.intervention)}, {outcome}.",
+            [table, how],
+            definitions=[_MEANING],
+            next_steps=[
+                "`mean(name)`, `interval(name)` and `distribution(name)` give the numbers.",
+                _CAUTION,
+            ],
+        )
 
     def plot(self) -> Figure:
         marginals = {name: self._marginal(name) for name in self.names[:_MOST_PANELS]}
@@ -200,6 +228,7 @@ class Counterfactual(Result):
                 law = _law(column, weights)
                 axes.bar(list(map(plain, law)), list(map(float, law.values())), color=BLUE)
             axes.set(xlabel=plain(name), ylabel="Probability")
+        figure.suptitle("What would have been", size="medium")
         return figure
 
 
@@ -209,7 +238,7 @@ def _law(column: np.ndarray, weights: np.ndarray) -> dict[Any, Any]:
 
 
 def _setting(intervention: dict[str, Any]) -> str:
-    return ", ".join(f"{name}={show(value)}" for name, value in intervention.items())
+    return " and ".join(f"{name} been set to {show(value)}" for name, value in intervention.items())
 
 
 @dataclass(frozen=True)
@@ -271,11 +300,21 @@ class Counterfactuals(Result):
         shown = list(zip(self.index, self.units[:_MOST_UNITS_SHOWN], strict=False))
         rows = [(label, *entry) for label, unit in shown for entry in unit._summaries.items()]
         title = f"The first {len(shown)}" if len(shown) < len(self) else ""
-        how = f"{self.basis.title()}, by {' and '.join(dict.fromkeys(unit.method for unit in self.units))}."
+        methods = dict.fromkeys(_METHODS.get(unit.method, unit.method) for unit in self.units)
+        how = f"{self.basis.title()}, by {' and '.join(methods)}."
         if worth := [unit.effective_draws for unit in self.units if unit.effective_draws]:
             how += f" Each unit's draws are worth at least {min(worth):,.0f} independent ones."
         table = ReportTable(title, ["Unit", "Variable", "Would have been"], rows)
-        return View(f"{len(self):,} units under {_setting(self.intervention)}", [table, how])
+        return View(
+            f"This is what would have happened to {counted(len(self), 'unit')}, had "
+            f"{_setting(self.intervention)}.",
+            [table, how],
+            definitions=[_MEANING],
+            next_steps=[
+                "`to_frame()` has a row for every unit, and `result[0]` is the first in full.",
+                _CAUTION,
+            ],
+        )
 
     def plot(self) -> Figure:
         frame = self.to_frame()
@@ -287,4 +326,8 @@ class Counterfactuals(Result):
                 axes.vlines(ranks, ranked[f"{name} lower"], ranked[f"{name} upper"], color=BLUE, alpha=0.3)
             axes.plot(ranks, ranked[name], ".", color=BLUE)
             axes.set(xlabel="Units, in order of their mean", ylabel=plain(name))
+            axes.locator_params("x", integer=True)
+        figure.suptitle(
+            "What would have been: each unit's mean, and a line over 95% of its values", size="medium"
+        )
         return figure

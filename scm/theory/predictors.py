@@ -17,7 +17,7 @@ from scm.model import SCM
 from scm.theory.invariants import potential_inputs
 from scm.theory.laws import Law, coded
 from scm.theory.problem import PredictorForm, Problem
-from scm.theory.sampled_predictors import Flip, check_by_sampling
+from scm.theory.sampled_predictors import Flip, check_by_sampling, check_view
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -70,7 +70,9 @@ class PredictorCheck(Result):
     def view(self) -> View:
         if not (flip := self.witness):
             verdict = "The predictor is counterfactually invariant."
-            return View(self.problem.shape.vacuity() if self.vacuous else verdict, [self._table()])
+            return check_view(
+                self.problem.shape.vacuity() if self.vacuous else verdict, [self._table()], True
+            )
         describe = self.problem.describe
         first, second = (
             f"{show(prediction)} under {describe('z', level)} (input {describe('x', x)})"
@@ -78,7 +80,11 @@ class PredictorCheck(Result):
         )
         who = f"The unit with {assignment(flip.noise, flip.noise.values())}" if flip.noise else "Every unit"
         example = f"{who} gets {first}, but {second}."
-        return View("The predictor is not counterfactually invariant.", [self._table(), example])
+        headline = (
+            f"The predictor is not counterfactually invariant: changing {self.problem.roles.z_label} alters "
+            f"the prediction for {100 * float(self.flip_probability):.3g}% of the units."
+        )
+        return check_view(headline, [self._table(), example], False)
 
     def plot(self) -> Figure:
         groups = {
@@ -87,7 +93,9 @@ class PredictorCheck(Result):
             for cell, law in self.law.split(fields).items()
         }
         names = sorted(groups, key=lambda name: (name.count("="), name))
-        parts = {m: [groups[name].get(m, 0) for name in names] for m in self.law.marginal("m")}
+        parts = {
+            f"predicts {show(m)}": [groups[name].get(m, 0) for name in names] for m in self.law.marginal("m")
+        }
         xlabel = "Share of the group with each prediction, in training"
         return stacked_bars(names, parts, xlim=(0, 1), xlabel=xlabel, title="Predictions by group")
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from cfinv import stats
 from cfinv.errors import CfinvError, LimitError, option, unknown
+from cfinv.report.phrases import INTERVALS, INVARIANCE, tool
 from cfinv.report.plotting import BLUE, Figure, subplots
 from cfinv.report.results import Basis, Result
 from cfinv.report.views import ReportTable, View, show
@@ -33,6 +34,29 @@ _MOST_DISCRETE_VALUES, _MOST_LEVELS = 20, 100
 _QUANTILES = (0.02, 0.25, 0.5, 0.75, 0.98)
 _ROUNDING = {4: 1e-5, 8: 1e-10}  # by the bytes of the narrowest float
 _ALPHA = 0.05
+
+
+def check_view(headline: str, sections: list[str | ReportTable], is_invariant: bool, *measures: str) -> View:
+    """The view of a predictor's check, exact or estimated."""
+    definitions = [
+        f"Z is the attribute that predictions should ignore. {INVARIANCE}",
+        "The flip probability is the share of units whose prediction some change of Z alters at all.",
+        "Demographic parity means that predictions are distributed alike at every value of Z. Equalised odds "
+        "means that they are so among units with the same label. A gap is the largest distance between two "
+        "such distributions, from 0 to 1.",
+        *measures,
+    ]
+    if is_invariant:
+        step = (
+            "An invariant predictor need not have both parity and equalised odds. `scm.derive_signatures` "
+            f"says which the graph implies, and {tool('audit')} tests that on data."
+        )
+    else:
+        step = (
+            "To make it invariant, let it use only what Z does not affect, or average it over the "
+            "counterfactuals with `estimators.AveragedPredictor`. Then check it again."
+        )
+    return View(headline, sections, definitions=definitions, next_steps=[step])
 
 
 @dataclass(frozen=True)
@@ -109,16 +133,23 @@ class EstimatedPredictorCheck(Result):
         )
         notes = [f"Estimated from {rate.n:,} sampled units. A property holds if they do not refute it."]
         notes += ["Equalised odds needs a discrete label."] * (self.odds_gap is None)
+        change = "The mean change is how far Z can move a unit's prediction, on average."
+        measures = [*[change] * (self.mean_change is not None), INTERVALS]
         if flip := self.witness:
             first, second = (
                 f"{show(p)} under {z}={show(v)}" for v, p in zip(flip.levels, flip.predictions, strict=True)
             )
-            return View(
-                "The predictor is not counterfactually invariant.",
-                [table, f"One unit gets {first}, but {second}.", *notes],
+            headline = (
+                f"The predictor is not counterfactually invariant: changing {z} alters the prediction for "
+                f"{rate:.1%} of the units."
+            )
+            return check_view(
+                headline, [table, f"One unit gets {first}, but {second}.", *notes], False, *measures
             )
         verdict = f"No sampled unit's prediction changes with {z}; at most {rate.upper:.2g} of all units' do."
-        return View(Shape(self.model).vacuity() if self.vacuous else verdict, [table, *notes])
+        return check_view(
+            Shape(self.model).vacuity() if self.vacuous else verdict, [table, *notes], True, *measures
+        )
 
     def plot(self) -> Figure:
         figure, axes = subplots(size=(6, 3))

@@ -25,7 +25,7 @@ from scm.theory.problem import Problem
 from scm.theory.sources import StatementSource, read_request
 from scm.theory.statements import THEOREMS, Statement, Verdict
 from scm.theory.summaries import GatedUnderLoss, statements_gate
-from scm.theory.wording import conclusions, glossary, sentences
+from scm.theory.wording import conclusions, glossary, sentences, unmet_in_words
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -78,15 +78,15 @@ class StatementCheck:
 
     def explanation(self) -> str:
         """What the verdict means for this model."""
-        reason = self.reasons.get("repaired")
+        reason = self.reasons.get("repaired", "")
         if self.outcome == _PRINTED:
-            return f"Refuted as printed. The repair needs what this model lacks: {reason}."
+            return f"Refuted as printed. The repaired statement does not apply. {unmet_in_words(reason)}"
         if self.repaired is Verdict.NOT_APPLICABLE:
             if self.conclusion_holds is None:
                 return f"Not applicable. This condition is unmet or undefined: {reason}."
             printed = " and the printed hypotheses hold" * (self.as_printed is Verdict.VERIFIED)
             conclusion = f"holds all the same{printed}" if self.conclusion_holds else "fails"
-            return f"Not applicable. This hypothesis is not met: {reason}. The conclusion {conclusion}."
+            return f"Not applicable. {unmet_in_words(reason)} The conclusion {conclusion}."
         return {
             Verdict.VERIFIED: "Verified. The hypotheses hold, and so does the conclusion.",
             Verdict.REFUTED: "Refuted. The hypotheses hold, but the conclusion fails.",
@@ -181,7 +181,7 @@ class Verification(GatedUnderLoss):
             f"Verified on this model: {conclusions(verified)}." if verified else "",
             sentences(untested, _UNTESTED),
             *(
-                f"The obstacle is the condition {checks[name].reasons['repaired']}."
+                unmet_in_words(checks[name].reasons["repaired"])
                 for name, outcome in untested.items()
                 if outcome == Verdict.NOT_APPLICABLE
             ),
@@ -200,11 +200,11 @@ class Verification(GatedUnderLoss):
             "ones are false. A verdict concerns this model alone."
         )
         risks = self._risks()
-        pictured = "Bayes"  # the one term of the plot that the sentences may lack
+        pictured = "Bayes repaired causal"  # terms of the plot, the verdict and the setting
         terms = glossary(
             " ".join([*(row[1] for row in rows), *witnesses, *risks, pictured]), self.problem.roles
         )
-        sections: list[str | ReportTable] = [self._setting(), scope, table, *witnesses]
+        sections: list[str | ReportTable] = [*witnesses, self._setting(), scope, table]
         steps = advice.next_steps(
             self.verdict,
             f"This concerns one model. To try a statement on thousands of others, give it to "
@@ -224,9 +224,12 @@ class Verification(GatedUnderLoss):
             loss = "cross entropy, in nats, with logarithms to 50 digits"
         elif isinstance(problem.labels[-1], str):
             loss += f" ({', '.join(f'{y} = {code}' for y, (code,) in problem.loss.targets.items())})"
-        spurious = show(self.purely_spurious)
+        spurious = "is" if self.purely_spurious else "is not"
         how = "selection" if self.family == "selection" else "the law of the confounder"
-        return f"Graph: {graph}. Domains differ by {how}{single}. Loss: {loss}. Purely spurious: {spurious}."
+        return (
+            f"The graph is {graph}. Domains differ by {how}{single}. The loss is {loss}. The link between Y "
+            f"and Z {spurious} purely spurious."
+        )
 
     def _components(self) -> ReportTable:
         rule, seen = self.problem.invariant_rule(), self.problem.training.marginal("m")
@@ -239,7 +242,7 @@ class Verification(GatedUnderLoss):
             rows.append((self.problem.describe("m", m), shown, prediction))
         total = len(self.components)
         cut = f", first {len(rows)} of {total:,} components" if len(rows) < total else ""
-        columns = ["Component", f"Values of {show(self.inputs)}", "Invariant rule"]
+        columns = ["Value of M", f"Its values of {show(self.inputs)}", "The invariant rule predicts"]
         return ReportTable(f"The maximal invariant M{cut}", columns, rows)
 
     def _risks(self) -> list[str]:

@@ -4,12 +4,17 @@ import re
 from collections.abc import Iterable, Mapping
 
 from scm.core.roles import Roles
+from scm.theory.conditions import CONDITIONS
 from scm.theory.statements import THEOREMS, Statement
 
 #: Each definition, after the pattern of the words that call for it.
 _TERMS = {
     r"nvariant|\bM\b": "A predictor is invariant if changing Z, and nothing else, never changes its output.",
     r"\bM\b": "M, the maximal invariant, is all that an invariant predictor can use of the input.",
+    r"[Rr]epair|as printed": (
+        "A theorem as printed has the paper's hypotheses. Where that is false, the repaired one adds what it "
+        "needs."
+    ),
     r"causal": "The graph is anti-causal if the label causes the input, and causal if it is the reverse.",
     r"purely.spurious": "Purely spurious means that X adds nothing about Y once M and Z are known.",
     r"compatible|worst|minimax": (
@@ -23,6 +28,11 @@ _TERMS = {
     r"constant rule": "The constant rule is the best guess without looking at the input.",
     r"minimax": "A minimax rule has the lowest worst-case risk of all predictors.",
 }
+_PLAINER = {
+    "anti-causal": "the model has the paper's graph in which the label causes the input",
+    "causal": "the model has the paper's graph in which the input causes the label",
+    "stable-invariant": "the setting is that of 3.2(1) or of the repaired 3.2(3)",
+}
 
 
 def glossary(text: str, roles: Roles | None = None) -> list[str]:
@@ -32,6 +42,21 @@ def glossary(text: str, roles: Roles | None = None) -> list[str]:
     opening = f"X is the input{x}, Y the label{y}, and Z what predictions should ignore{z}."
     used = f"{text} M" if re.search("purely.spurious", text) else text
     return [opening, *(term for pattern, term in _TERMS.items() if re.search(pattern, used))]
+
+
+def hypothesis_in_words(name: str) -> str:
+    """What a built-in hypothesis says. The name of any other stays as it is."""
+    return _PLAINER.get(name) or (CONDITIONS[name].text if name in CONDITIONS else name)
+
+
+def unmet_in_words(reason: str) -> str:
+    """A reason of the form "hypothesis (why it fails)", in whole sentences."""
+    name, _, why = reason.partition(" (")
+    if name not in CONDITIONS:
+        return f"It needs the condition {reason}."
+    # The cases of a hypothesis fail by the names of their own parts.
+    why = "it is neither" if name == "stable-invariant" else why.removesuffix(")")
+    return f'It assumes that {hypothesis_in_words(name)} ("{name}"). Here {why}.'
 
 
 def title(name: str, claim: str = "") -> str:

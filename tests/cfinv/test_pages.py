@@ -80,7 +80,7 @@ def test_the_group_that_sets_the_gap_is_drawn_though_it_is_the_smallest(audit):
     assert NAMES[0] in [text.get_text().strip() for text in legend.get_texts()]
 
 
-@pytest.mark.filterwarnings("ignore:Glyph")
+@pytest.mark.filterwarnings("ignore:no installed font")
 def test_no_axis_shows_a_negative_squared_mmd_and_no_legend_covers_data(audit):
     assert min(cell.mmd2.lower for cell in audit.cells) < 0
     figure = estimators.SignatureTest.plot(audit)

@@ -43,7 +43,9 @@ def test_undefined_and_batched_causation_are_numbers():
 
 def test_a_predictor_check():
     result = scm.check_predictor(MODEL, "A")
-    assert words(result).startswith("The predictor is not counterfactually invariant.")
+    assert words(result).startswith(
+        "The predictor is not counterfactually invariant: changing Z alters the prediction for 100% of"
+    )
     assert list(result.to_frame()["Size"]) == [1, 0.9, 0.9] and result.to_frame()["Size"].dtype == float
     assert sorted(part[:2] for part in bars(result)) == [
         pytest.approx([0.05, 0.95]),

@@ -22,6 +22,13 @@ def find_device(name: str | torch.device | None = None) -> torch.device:
     if name is None:
         return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
     try:
+        torch.device(name)
+    except RuntimeError:
+        raise CfinvError(
+            f"unknown device {name!r}; use cpu, cuda or cuda:1 for an NVIDIA or AMD GPU, mps for an Apple "
+            f"one, or xla for a TPU, or leave out {option('device')} to get the best here"
+        ) from None
+    try:
         if str(name).startswith("xla"):
             import torch_xla  # noqa: F401  (it registers the device)
         return torch.empty(0, device=name).device

@@ -84,7 +84,9 @@ class RewriteEffect(Result):
         without, with_it = self.levels
         headline = (
             f"Changing {self.attribute} from {without} to {with_it} moves {self.measure} by {self.ate}, "
-            f"which is {self.ate_in_sd} standard deviations"
+            f"which is {self.ate_in_sd} standard deviations."
+        ) + " The interval holds 0, so these texts do not show an effect." * (
+            self.ate.lower < 0 < self.ate.upper
         )
         by_cluster = f" The intervals rest on {self.clusters:,} clusters." if self.clusters else ""
         counts = {
@@ -137,7 +139,7 @@ class RewriteEffect(Result):
         axes.axvline(0, color=GREY)
         axes.set(
             title=plain(f"{self.attribute}: {self.levels[1]} against {self.levels[0]}"),
-            xlabel=plain(self.measure),
+            xlabel=plain(f"change in {self.measure}"),
         )
         return figure
 

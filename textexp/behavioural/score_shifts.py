@@ -10,7 +10,7 @@ import pandas as pd
 from cfinv import stats
 from cfinv.answers import Answers
 from cfinv.gates import Gated
-from cfinv.report.phrases import INTERVALS
+from cfinv.report.phrases import INTERVALS, counted
 from cfinv.report.plotting import BLUE, GREY, RED, Figure, draw_intervals, draw_tolerance, plain, subplots
 from cfinv.report.results import Basis
 from cfinv.report.verdicts import Gate
@@ -175,7 +175,7 @@ class ScoreShift(Shifts, Gated):
 
     def plot(self) -> Figure:
         tested = [each for each in self.perturbations if each.applied or each.unanswered]
-        names = [f"{each.name} ({each.applied:,} rows)" for each in tested]
+        names = [f"{each.name} ({counted(each.applied, 'row')})" for each in tested]
         figure, axes = subplots(1, 2, size=(9, 1.5 + 0.4 * len(tested)), sharey=True)
         draw_intervals(axes[0], names, [each.mean_shift for each in tested], colour=BLUE)
         draw_intervals(axes[1], names, [each.absolute_shift_in_sd for each in tested], colour=RED)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from cfinv.gates import Gated
-from cfinv.report.phrases import INTERVALS, PROBABILITY_CHANGE
+from cfinv.report.phrases import INTERVALS, PROBABILITY_CHANGE, counted
 from cfinv.report.plotting import BLUE, GREEN, RED, Figure, draw_shares, draw_tolerance, subplots
 from cfinv.report.results import Basis
 from cfinv.report.verdicts import Gate
@@ -221,7 +221,7 @@ class Stress(Flips, Gated):
 
     def plot(self) -> Figure:
         tested = [each for each in self.perturbations if each.applied or each.unanswered]
-        names = [f"{each.name} ({each.applied:,} rows)" for each in tested]
+        names = [f"{each.name} ({counted(each.applied, 'row')})" for each in tested]
         directions, shares = [name for name, _ in self._directions()], [pns for _, pns in self._directions()]
         panels = 2 + (self.is_noisy or self.has_probabilities)
         figure, axes = subplots(1, panels, size=(10, 1.4 + 0.4 * max(len(tested), len(directions))))

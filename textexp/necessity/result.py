@@ -181,7 +181,7 @@ class Features(Result):
         return [
             "PN, the probability of necessity, is how often removing the feature changes the label. PS, the "
             "probability of sufficiency, is how often inserting it produces the label.",
-            kinds,
+            f"{kinds} The picture's grey lines mark those limits.",
             'Spuriousness is 1 - PS. "Contexts" counts the texts behind PN and behind PS.',
             INTERVALS,
         ]
@@ -200,8 +200,10 @@ class Features(Result):
     def plot(self) -> Figure:
         figure, axes = subplots(size=(6.5, 6))
         axes.grid(False)
-        axes.axhline(PN_NEEDED, color=GREY, linewidth=0.8)
-        axes.vlines([PS_SWAYS, PS_DECIDES], [-1, PN_NEEDED], [PN_NEEDED, 2], color=GREY, linewidth=0.8)
+        axes.hlines(PN_NEEDED, -1, PS_SWAYS if self.own_labels else 2, color=GREY, linewidth=0.8)
+        axes.vlines(PS_SWAYS, -1, PN_NEEDED, color=GREY, linewidth=0.8)
+        if not self.own_labels:
+            axes.vlines(PS_DECIDES, PN_NEEDED, 2, color=GREY, linewidth=0.8)
         corners = ["not relied on"] if self.own_labels else list(Category)
         for category, x, y in zip(corners, (-0.03, -0.03, 1.03, 1.03), (-0.06, 1.06) * 2, strict=False):
             axes.text(
@@ -233,7 +235,10 @@ class Features(Result):
         if leaning := [finding.feature for finding in self.features if finding.leans]:
             return f"The model leans on what the label does not need: {_quoted(leaning)}"
         if self.own_labels:
-            return " ".join(_RELIANCE[kind].format(names) for names, kind in self._grouped("relies", _quoted))
+            names = {kind: names for names, kind in self._grouped("relies", _quoted)}
+            return " ".join(
+                sentence.format(names[kind]) for kind, sentence in _RELIANCE.items() if kind in names
+            )
         verdicts = [
             f"Features that are {kind or 'undefined'}: {names}."
             for names, kind in self._grouped("category", _quoted)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from cfinv.errors import CfinvError, option, worded
 from cfinv.io.files import write_text
 from cfinv.io.outputs import write_output
+from cfinv.report.phrases import counted
 from cfinv.report.plotting import BLUE, RED, Figure
 from cfinv.report.verdicts import Gate
 from cfinv.report.views import Listing, ReportTable, View
@@ -22,7 +23,7 @@ from scm.theory.problem import Problem
 from scm.theory.search.coverage import ShapeCount, coverage_sections
 from scm.theory.statements import THEOREMS
 from scm.theory.summaries import FEWEST_TESTS, GatedUnderLoss
-from scm.theory.wording import glossary, title
+from scm.theory.wording import glossary, hypothesis_in_words, title
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -91,7 +92,7 @@ class Falsification(GatedUnderLoss):
     @property
     def gate(self) -> Gate:
         tests, doubt = self.tested, None
-        tested = f"{tests:,} models put {self.statement} to the test"
+        tested = f"{counted(tests, 'model')} put {self.statement} to the test"
         if self.stopped == "time":
             doubt = f"the time ran out when {tested}; raise {option('seconds')} or lower {option('models')}"
         elif self.stopped:
@@ -153,14 +154,14 @@ class Falsification(GatedUnderLoss):
         if not self.tested:
             return f"{name} was not tested: none of the {self.tried:,} models tried put it to the test."
         return (
-            f"{name} held in the {self.tested:,} small random models that put it to the test. No "
+            f"{name} held in the {counted(self.tested, 'small random model')} that put it to the test. No "
             "counterexample was found, which does not show that it is true."
         )
 
     def _counts(self) -> str:
         trivial = f" ({self.trivial:,} of them with no other compatible domain)" if self.trivial else ""
         loss = "" if self.loss == "squared" else ", cross entropy"
-        counts = f"Tried {self.tried:,} models (seed {self.seed}{loss}); "
+        counts = f"Tried {counted(self.tried, 'model')} (seed {self.seed}{loss}); "
         counts += f"{self.met:,} met the hypotheses{trivial}."
         counts += f" In {self.undecided:,} of those it could not be judged." * bool(self.undecided)
         counts += f" In {self.undefined:,} others a condition was undefined." * bool(self.undefined)
@@ -171,7 +172,7 @@ class Falsification(GatedUnderLoss):
         claim = f"In the language of conjectures: {self.claim.removeprefix('=> ')}"
         terms = [
             f"What it claims{source.rstrip(',')}: {self.meaning}",
-            *glossary(f"{self.meaning} {self.claim} {self.witness}"),
+            *glossary(f"{self.statement} {self.meaning} {self.claim} {self.witness}"),
         ]
         if re.search(r"\b[WABUS]\b", self.claim):
             terms.append(
@@ -262,7 +263,13 @@ class Ablation(GatedUnderLoss):
             for search in self.searches
         ]
         found = sum(search.found for search in self.searches)
-        table = ReportTable("", ["Statement", "Dropped", "Counterexample", "Witness"], rows)
+        table = ReportTable("Each search", ["Statement", "Dropped", "Counterexample", "Witness"], rows)
+        dropped = [(name, hypothesis_in_words(name)) for name in dict.fromkeys(row[1] for row in rows)]
+        hypotheses = ReportTable("The hypotheses", ["Name", "It says that"], dropped)
+        notation = (
+            "In a counterexample, W ~ (1/2, 1/2) gives the chances of W's values 0, 1 and so on, & means "
+            "and, and ^ means exclusive or. The witness is the numbers that break the conclusion."
+        )
         note = f'Seed {self.searches[0].seed}, {self.loss} loss. "None found" proves nothing.'
         note += " Some searches were cut short." * any(search.stopped for search in self.searches)
         meaning = (
@@ -272,7 +279,7 @@ class Ablation(GatedUnderLoss):
         )
         return View(
             f"{found} of {len(rows)} hypotheses have a counterexample when dropped.",
-            [table, note],
+            [hypotheses, notation, table, note],
             definitions=[meaning, *glossary(" ".join(search.witness or "" for search in self.searches))],
             next_steps=[
                 f"To get one as a model file, search for that statement with `{option('drop')}` and "

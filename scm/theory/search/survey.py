@@ -33,7 +33,7 @@ _HEADLINES = {
     Verdict.REFUTED: "Some model refutes {}.",
     _PRINTED: "Some model refutes {} as printed in the paper.",
     Verdict.UNDECIDED: "On some models {} could not be decided.",
-    Verdict.VERIFIED: "No model broke {}, in the form given below. That does not show that none can.",
+    Verdict.VERIFIED: "No model broke {}, as stated below. That does not show that none can.",
     Verdict.TRIVIAL: "{} held only where training was the one compatible domain.",
     Verdict.NOT_APPLICABLE: "No model put {} to the test.",
 }
@@ -148,10 +148,12 @@ class Survey(GatedUnderLoss):
             "Verified means that no model was an exception. A trivial model has no compatible domain but its "
             "own."
         )
+        if printed and not own:
+            headline = headline.replace("as stated below", "with the false ones repaired")
         return View(
             headline,
             [table, claimed, note, f"The models include {covered}."],
-            definitions=[counted, *glossary(str(meanings))],
+            definitions=[counted, *glossary(f"{meanings} repaired")],
             next_steps=advice.next_steps(self.verdict, step),
             gate=self.gate,
         )

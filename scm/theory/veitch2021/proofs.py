@@ -67,6 +67,8 @@ _FALSE_ELSEWHERE: dict[str, str] = {
     ProofStatus.PROVED: "{} holds on the shapes below, but is false: a search found a model that breaks it."
 }
 _MODELS_TO_CROSS_CHECK = 300
+_LONGEST_REMAINDER = 200
+_RATE = "changes at the rate"
 _PRINTED = {"refuted": "For almost all probabilities, some shape refutes {} as printed in the paper."}
 
 
@@ -159,7 +161,7 @@ class Proofs(Gated):
         ordered = sorted(self.proofs, key=lambda proof: all(proof is not each for each in own))
         rows = [(p.statement, p.shape, p.family or "", p.invariant, p.status) for p in ordered]
         notes = [
-            f"{p.statement}: {p.detail}{f' = {p.remainder}, which is not 0' if p.remainder else ''}."
+            f"{p.statement}: {_detail(p)}."
             for p in own or self.proofs  # the theorems' long remainders would bury a conjecture's
             if p.detail
         ]
@@ -169,7 +171,11 @@ class Proofs(Gated):
         ]
         shapes = "The model's equations are kept, and so is each probability of 0."
         if values := self.values:
-            shapes = f"Each law listed is free. Variables have {values} values, and U has {values + 1}."
+            shapes = (
+                "In a shape, U is a confounder, W is an input that Z does not affect, A and B are inputs "
+                "that it does, and s(Y, Z) is the chance that a unit is selected. Each distribution listed "
+                f"is free. Variables have {values} values, and U has {values + 1}."
+            )
         scope = (
             f"{shapes} Proved means: for all parameter values that make every other probability strictly "
             f"positive, with the maximal invariant M shown, for every compatible domain, under {self.loss} "
@@ -179,8 +185,13 @@ class Proofs(Gated):
         if self.model and not (shape := Shape(self.model)).z_reaches_input():
             summary = f"{shape.vacuity()} {summary}"
         meanings = ReportTable("", ["Statement", "What it claims"], list(self.meanings.items()))
-        terms = glossary(" ".join([*self.meanings.values(), "M"]), self.model.roles if self.model else None)
-        meaning = "A shape is a graph with its equations, whose probabilities are left free."
+        terms = glossary(
+            " ".join([*self.meanings.values(), "M repaired"]), self.model.roles if self.model else None
+        )
+        meaning = (
+            "A shape is a graph with its equations, whose probabilities are left free. "
+            "The family says how the compatible domains come about."
+        )
         step = (
             f"A proof covers the shapes listed. To look for a counterexample among others, use "
             f"{tool('falsify')}."
@@ -202,6 +213,18 @@ class Proofs(Gated):
         figure = stacked_bars(names, parts, colours, xlabel="Shapes", title="For all parameter values")
         figure.axes[0].locator_params("x", integer=True)
         return figure
+
+
+def _detail(proof: Proof) -> str:
+    if proof.remainder is None:
+        return proof.detail
+    if len(proof.remainder) <= _LONGEST_REMAINDER:
+        return (
+            f"{proof.detail}{' ' if proof.detail.endswith(_RATE) else ' = '}{proof.remainder}, which is not 0"
+        )
+    link = "of" if proof.detail.endswith(_RATE) else "is"
+    where = worded("the proof's `remainder`", "--json")
+    return f"{proof.detail} {link} a long formula that is not 0, which {where} shows"
 
 
 def prove(
@@ -388,5 +411,5 @@ def _transfer_remainder(problem: Problem) -> Witness | None:
         changes = zip(problem.family.cells, direction, strict=True)
         cell = next(cell for cell, change in changes if type(change) is int and change)
         move = f"as a compatible domain gives more weight to {problem.describe(problem.family.fields, cell)}"
-        return Witness(f"{move}, the training rule's total residual on {component} changes at the rate", rate)
+        return Witness(f"{move}, the training rule's total residual on {component} {_RATE}", rate)
     return None

@@ -166,7 +166,7 @@ def test_what_is_left_out_is_counted(table, tmp_path):
     }
     assert (result.rows, result.mmd2) == (290, pytest.approx(run(table[10:]).mmd2))
     assert result.detectable_gap == 1 and "3 with no Z" in " ".join(str(result).split())
-    assert "4 row(s) with no Y" in str(run(tmp_path / "messy.csv", structure="causal-confounded"))
+    assert "4 rows with no Y" in str(run(tmp_path / "messy.csv", structure="causal-confounded"))
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,9 @@ def test_the_headline_gives_the_cost():
     y, z, signal, _ = sample(2000)
     leaning = signal + 0.9 * (2 * z - 1)
     lost = 100 * (np.mean((leaning > 0) == y) - np.mean((signal > 0) == y))
-    assert f"It costs {lost:.1f} points" in collect(y, z, {"none": leaning, "fair": signal}).view().headline
+    assert (
+        f"so it costs {lost:.1f} points" in collect(y, z, {"none": leaning, "fair": signal}).view().headline
+    )
 
 
 @pytest.mark.parametrize("name", ["validation counterfactual", "validation estimate"])

@@ -126,7 +126,7 @@ def test_json_text_and_figures(sweep):
     keys += " mmd2_marginal mmd2_conditional mean_probability_change flip_rate collapsed train_rows"
     assert set(data["runs"][0]) >= {*keys.split(), "train_seconds"}
     assert data["chosen"]["strength"] == 8
-    assert str(sweep).startswith("Chosen: conditional at strength 8")
+    assert str(sweep).startswith("The validation data chose the conditional penalty at strength 8.")
     marks = ["less accurate", "collapsed", "less accurate", "chosen", "less accurate"]
     assert [row[-1] for row in sweep.view().sections[1].rows] == marks
     assert list(sweep.named_figures()) == ["stress", "domains", "groups"]
@@ -152,7 +152,7 @@ def test_one_seed_without_domains_or_pairs(runs):
 
 def test_a_choice_whose_signature_fails_is_called_nearest(runs):
     view = Sweep.collect(runs[3:6], EVALUATION, "anti-causal").view()
-    assert view.sections[0].rows[0][-1] == "nearest" and "still depends on it" in view.headline
+    assert view.sections[0].rows[0][-1] == "nearest" and "labels still depend on Z" in view.headline
 
 
 def test_a_run_is_never_counted_twice(runs):

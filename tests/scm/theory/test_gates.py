@@ -18,7 +18,7 @@ FALSE = "anti-causal => marginal-signature"
         (["falsify", "3.2(1)", "--models", 30], "passed", "30 models put 3.2(1) to the test"),
         (["falsify", "3.2(3)", "--as-printed"], "failed", "has a counterexample"),
         (["falsify", "3.2(3)", "--as-printed", "--seconds", 0], "inconclusive", "raise --seconds"),
-        (["falsify", "3.2(3)", "--as-printed", "--models", 1], "inconclusive", "only 1 models"),
+        (["falsify", "3.2(3)", "--as-printed", "--models", 1], "inconclusive", "only 1 model put"),
         (["falsify", IMPOSSIBLE, "--models", 30], "inconclusive", "only 0 models"),
         (["falsify", "all", "--seconds", 0], "inconclusive", "the time ran out"),
         (["falsify", "all", "--models", 3], "failed", "has a counterexample"),

@@ -229,6 +229,6 @@ def test_the_report_gives_undiluted_flips_and_the_model_that_was_passed_over():
     runs = [run("none", 0.0, 0, 40), run("pairing", 5.0, 80, 84)]
     sweep = TextSweep.collect(runs, Evaluation(**rows, edited=edited), "anti-causal", model=Path("model"))
     said = " ".join(str(sweep).split())
-    assert "flips when Z is edited 10.0%" in said and "the chosen setting flips 40.0%." in said
+    assert "flips its label on 10.0% of the rows" in said and "the chosen setting flips 40.0%." in said
     assert "pairing at strength 5 is 90% less sensitive" in said
     assert "80.0% against 100.0%. Its model is in runs/pairing-5-seed0/model." in said

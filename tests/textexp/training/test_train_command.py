@@ -64,7 +64,7 @@ def test_the_chosen_model_loads_in_a_pipeline_and_scores_as_reported(command, re
         (["--z", "z", "--batch-size", "3", "--rows-per-cell", "0"], "would never act"),
         (["--z", "z", "--max-length", "513"], "from 5 to 512"),
         (["--z", "z", "--ray-gpus", "1"], "would be ignored"),
-        (["--z", "z", "--device", "abacus"], "cannot use the device"),
+        (["--z", "z", "--device", "abacus"], "unknown device 'abacus'; use cpu, cuda or"),
     ],
 )
 def test_bad_input_is_one_line_and_leaves_no_folder(options, message, command, tmp_path):

@@ -42,6 +42,10 @@ def resumable() -> Iterator[_Run]:
     token = _RUN.set(run := _Run())
     try:
         yield run
+    except KeyboardInterrupt as stop:
+        if run.name:
+            stop.add_note("The replies so far are kept for a day, so running it again resumes it.")
+        raise
     finally:
         _RUN.reset(token)
     if run.name:

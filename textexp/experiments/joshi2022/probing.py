@@ -126,7 +126,9 @@ class Probed(JoshiResult):
         )
         note = f"{self.method} Each sample has about {self.runs['rows'].mean():,.0f} rows."
         return View(
-            f"Erasure by INLP costs {overlap:.1%} of task accuracy for overlap and {punctuation:.1%} for !!",
+            f"Erasing word overlap from the model's representation (by INLP) costs {100 * overlap:.1f} "
+            "points of "
+            f'accuracy on the task, and erasing the marker "!!" costs {100 * punctuation:.1f}.',
             [note, extractability, erasure, self.directions_table()],
             definitions=[
                 FEATURES,

@@ -50,11 +50,15 @@ class JoshiResult(Result):
 
     def directions_table(self) -> ReportTable:
         rows = [(each.claim, f"{each.difference:.3f}", each.verdict) for each in self.directions()]
-        return ReportTable("Directions", ("claim", "difference", "verdict"), rows)
+        return ReportTable(
+            "What the paper expects; the difference is positive if it is right",
+            ("claim", "difference", "verdict"),
+            rows,
+        )
 
     def next_steps(self) -> list[str]:
         """What the experiment means for a model of one's own."""
-        more = f"More `{option('seeds')}` may settle the directions that are undecided."
+        more = f"More `{option('seeds')}` may settle the claims that are undecided."
         return [
             f"Before you remove a feature from a model of your own, ask {tool('features')} whether the label "
             "needs it.",
@@ -74,4 +78,8 @@ class JoshiResult(Result):
 
     @property
     def method(self) -> str:
-        return f"{self.title}. Means over {self.runs['seed'].nunique()} seeds, with 95% t intervals."
+        seeds = self.runs["seed"].nunique()
+        spread = (
+            f"Means over {seeds} seeds, with 95% t intervals" if seeds > 1 else "One seed, so no intervals"
+        )
+        return f"{self.title}. {spread}."

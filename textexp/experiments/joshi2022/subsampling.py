@@ -102,7 +102,12 @@ class Subsampled(JoshiResult):
             for condition in _CONDITIONS
         ]
         overlap, punctuation = (self.drop(feature).mean() for feature in (OVERLAP, PUNCTUATION))
-        headline = f"Out of distribution, accuracy drops {overlap:.1%} for overlap, {punctuation:.1%} for !!"
+        headline = (
+            f"A model trained only on pairs that have a feature loses {100 * overlap:.1f} points of accuracy "
+            "on the "
+            f"other pairs if the feature is high word overlap, and {100 * punctuation:.1f} if it is the "
+            'marker "!!".'
+        )
         columns = ("feature", "trained on", "accuracy with it", "without it", "drop")
         note = f"{self.method} Each model has about {self.runs['train_rows'].mean():,.0f} training rows."
         definitions = [

@@ -99,10 +99,19 @@ class ShortcutBenchmark(Result):
                 [each.value for each in own.loc[own["setting"] == name, "score"]] for name in (DEFAULT, ERM)
             )
             if ours:
-                spans = (f"{min(values):.1%} to {max(values):.1%}" for values in (ours, plain))
-                what = "flips are" if is_stress else "worst group or domain is"
-                ranges.append("{} {} (unpenalised {})".format(what, *spans))
-        return f"Across the tasks, the default's {', and its '.join(ranges)}." if ranges else "All collapsed."
+                spans = (
+                    " to ".join(dict.fromkeys(f"{end(each):.1%}" for end in (min, max)))
+                    for each in (ours, plain)
+                )
+                what = (
+                    "On the tasks judged by flips, editing Z flips {} of the default's labels"
+                    if is_stress
+                    else "On the tasks judged by the worst group or domain, the default's accuracy is {}"
+                )
+                ranges.append(f"{what}, against {{}} for ordinary training.".format(*spans))
+        if not ranges:
+            return "No model is chosen: every setting collapsed to one label."
+        return " ".join(ranges)
 
     def plot(self) -> Figure:
         """Each task's own metric by setting, with 95% intervals over the seeds."""

@@ -119,6 +119,10 @@ class PaperClaims(Result):
             "run of one experiment, open its folder with `cfinv show`."
         )
         sections: list[str | ReportTable] = [*tables, f"The experiments: {titles}.", *self.notes]
+        compared = {each.experiment for each in self.evidence}
+        if absent := [name for name in self.experiments if name not in compared]:
+            why = "the methods to compare were not trained, or gave nearly every row one label"
+            sections.insert(len(tables), f"No comparison comes from {', '.join(absent)}: {why}.")
         return View(headline, sections, definitions=_DEFINITIONS, next_steps=[step])
 
     def plot(self, claims: Sequence[str] = tuple(CLAIMS)) -> Figure:
@@ -150,7 +154,7 @@ def _evidence(name: str, record: Record) -> Iterator[ClaimEvidence]:
         of, versus = ((method, best.get(method)) for method in methods)
         for sign, pair in ((1, (of, versus)), (-1, (versus, of))):
             if found := stored.get((metric, *pair)):
-                lower, upper = sorted(sign * found[end] for end in ("lower", "upper"))
-                difference = Estimate(sign * found["value"], lower, upper, found["n"])
+                lower, upper = sorted(sign * found[end] + 0.0 for end in ("lower", "upper"))  # never -0.0
+                difference = Estimate(sign * found["value"] + 0.0, lower, upper, found["n"])
                 means = runs.groupby(["method", "strength"])[metric].mean()
                 yield ClaimEvidence(claim, name, metric, of, versus, (means[of], means[versus]), difference)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cfinv.errors import located, option
+from cfinv.report.phrases import counted
 from cfinv.report.plotting import BLUE, Figure, subplots
 from cfinv.report.results import Basis, Result, jsonable
 from cfinv.report.views import ReportTable, View
@@ -144,4 +145,4 @@ def _duration(seconds: float) -> str:
     for unit, length in (("days", 86400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 2 * length:
             return f"{seconds / length:,.0f} {unit}"
-    return f"{seconds:.0f} seconds"
+    return counted(round(seconds), "second")
