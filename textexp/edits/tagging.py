@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from textexp.backends.models import TextModel
     from textexp.edits.infilling import Infiller
 
+# Smaller models were worse: a small BERT erred twice as often on "her", and distilbert-NER misses many names.
 MASKED_MODEL = "distilbert/distilbert-base-uncased"
 ENTITY_MODEL = "dslim/bert-base-NER"
 
