@@ -14,7 +14,7 @@ from tests.scm.theory.every_unit import EveryUnit
 from tests.scm.theory.test_conjectures import holds
 
 PAGE = (Path(__file__).parents[3] / "docs" / "claims.md").read_text("utf-8")
-ROWS = re.findall(r"^\| `([a-z-]+)` \| .* \| (False|None in)[^|]*\| (?:`(.*)` )?\|$", PAGE, re.MULTILINE)
+ROWS = re.findall(r"^\| `([a-z-]+)` \| .* \| (False|Held on)[^|]*\| (?:`(.*)` )?\|$", PAGE, re.MULTILINE)
 COUNTEREXAMPLES = {name: model for name, verdict, model in ROWS if verdict == "False"}
 UNBROKEN = [name for name, verdict, _ in ROWS if verdict != "False"]
 
@@ -108,7 +108,7 @@ def test_the_search_finds_the_witness_to_balancing_without_pure_spuriousness():
 
 
 def test_the_manual_says_which_are_proved():
-    names = re.findall(r"^\| `([a-z-]+)` .*Proved on shapes", PAGE, re.MULTILINE)
+    names = re.findall(r"^\| `([a-z-]+)` .*Proved on general models", PAGE, re.MULTILINE)
     assert len(names) == 3 and scm.prove(conjectures=names).passed
 
 
