@@ -99,9 +99,8 @@ def _may_count(frame: pd.DataFrame, name: object) -> bool:
     with contextlib.suppress(CfinvError):
         values = columns.numbers(frame, name)
         is_whole = not (values % 1).any() and values.max() > 1 and (np.diff(np.sort(values)) != 1).any()
-        return values.min() >= 0 and (
-            is_whole or bool(np.isclose(values.sum(), [1, 100], rtol=0.01).any() and (values % 1).any())
-        )
+        are_shares = np.isclose(values.sum(), [1, 100], rtol=0.01).any() and (values % 1).any()
+        return bool(values.min() >= 0 and (is_whole or are_shares))
     return False
 
 

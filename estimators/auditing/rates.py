@@ -65,7 +65,7 @@ def group_rates(data: AuditedRows) -> tuple[GroupRates, ...]:
     uses = np.bincount(answers.decisions[data.kept], minlength=len(answers.classes))
     is_binary = answers.is_single or truths(answers.classes) == [0, 1]
     found: list[GroupRates] = []
-    for decision in [1] if is_binary else np.sort(np.argsort(-uses, stable=True)[:MOST_DECISIONS]):
+    for decision in [1] if is_binary else np.sort(np.argsort(-uses, stable=True)[:MOST_DECISIONS]).tolist():
         found += _with_ratios([_rates(data, *member, decision) for member in members.items()], sizeable)
     return tuple(found)
 

@@ -29,7 +29,7 @@ def _exp_in_place(array: np.ndarray) -> np.ndarray:
 
 
 def _matmul(a: np.ndarray, b: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-    return np.matmul(a, b, out)  # torch.compile cannot trace np.matmul itself as a field's default
+    return np.matmul(a, b, out=out)  # torch.compile cannot trace np.matmul itself as a field's default
 
 
 @dataclass(frozen=True)

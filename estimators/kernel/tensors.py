@@ -64,7 +64,7 @@ def _exp(array: np.ndarray) -> np.ndarray:
 def _matmul(a: np.ndarray, b: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
     """Large products go to torch's threads, if it has several."""
     if a.size * b.shape[-1] < _FEWEST_PRODUCTS or torch.get_num_threads() == 1:
-        return np.matmul(a, b, out)
+        return np.matmul(a, b, out=out)
     target = None if out is None else torch.from_numpy(out)
     return torch.matmul(torch.from_numpy(a), torch.from_numpy(b), out=target).numpy()
 

@@ -19,7 +19,8 @@ _MOST_TIED = 0.8
 def are_coarse(scores: np.ndarray) -> bool:
     """Whether scores (classes, rows) take few values, or nearly always one of the commonest."""
     counts = np.unique((np.arange(len(scores)) ** 0.5) @ scores.round(9), return_counts=True)[1]
-    return len(counts) < _FEWEST_SCORES or np.sort(counts)[-len(scores) :].sum() > _MOST_TIED * counts.sum()
+    commonest = np.sort(counts)[-len(scores) :].sum()
+    return bool(len(counts) < _FEWEST_SCORES or commonest > _MOST_TIED * counts.sum())
 
 
 class TieBreaker:

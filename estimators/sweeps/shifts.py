@@ -71,7 +71,7 @@ def _codes(values: np.ndarray, bins: int) -> np.ndarray:
     if values.dtype.kind != "f":
         return values
     known = ~np.isnan(values)
-    edges = np.quantile(values[known], np.arange(1, bins) / bins) if known.any() else []
+    edges = np.quantile(values[known], np.arange(1, bins) / bins) if known.any() else np.empty(0)
     codes = np.full(len(values), -1)
     places = np.searchsorted(edges, values[known]) + np.searchsorted(edges, values[known], side="right")
     codes[known] = np.unique(places, return_inverse=True)[1]  # a value at an edge is a bin of its own

@@ -116,7 +116,7 @@ class _Site:
             rows = np.hstack([each.detach().reshape(len(each), -1).double().numpy() for each in flat])
             _, first, inverse = np.unique(rows, axis=0, return_index=True, return_inverse=True)
             each_unit = [for_one(*(each[row] for each in flat)) for row in progress(first, self.name)]
-            found = torch.stack(each_unit)[inverse.ravel()]
+            found = torch.stack(each_unit)[torch.as_tensor(inverse.ravel())]
         found = found.reshape(units + found.shape[1:])
         return found if any(each.requires_grad for each in flat) else found.detach()
 

@@ -29,7 +29,7 @@ _FIXED_FAMILIES = (None, "uniform", "binomial")  # their parameters move the sup
 
 def can_learn(law: Any) -> bool:
     if isinstance(law, FiniteNoise):
-        return (law.floats > 0).sum() > 1
+        return bool((law.floats > 0).sum() > 1)
     return family_name(law) not in _FIXED_FAMILIES and not law.batch_shape
 
 

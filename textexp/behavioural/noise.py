@@ -104,7 +104,7 @@ def repeat(
             draws.append(np.array([second[text] for text in texts]))
     elif repeats is not None:
         draws += [ask(list(texts), draw) for draw in range(1, repeats)]
-        checked = (~np.isnan(draws)).sum(0) > 1
+        checked = (~np.isnan(np.array(draws))).sum(0) > 1
     is_noisy = len(draws) > 1 and bool((_mean_distance(combinations(draws, 2), distance) > 0).any())
     count = len({texts[place] for place in np.flatnonzero(checked).tolist()})
     quiet_rate = proportion(0, count) if may_vary else Estimate(0.0, 0.0, 0.0, count)

@@ -108,7 +108,9 @@ class Trial:
     @property
     def too_rare(self) -> tuple[str, ...]:
         """The edits that had to apply, and reached too few rows to speak for the others."""
-        counts = dict(zip(self.names, np.bincount(self.test, minlength=len(self.edits)), strict=True))
+        counts = dict(
+            zip(self.names, np.bincount(self.test, minlength=len(self.edits)).tolist(), strict=True)
+        )
         if not self.each_must_apply:
             counts = {name: len(np.unique(self.row)) for name, count in counts.items() if count}
         return tuple(name for name, count in counts.items() if is_too_few(count, len(self.rows)))

@@ -76,7 +76,7 @@ class Checkpoint:
 
 def _best_fit(tuned: TextModel, labels: Sequence[str], train: Split) -> list[int] | None:
     rows = np.random.default_rng(0).permutation(len(train.y))[:_ROWS_TO_MATCH_LABELS]
-    scores = tuned.probabilities([train.texts[row] for row in rows])
+    scores = tuned.probabilities([train.texts[row] for row in rows.tolist()])
     answers = Answers(tuned.labels, scores, scores.argmax(1), "probabilities")
     return best_fit(answers, y=Levels("y", train.y[rows], tuple(labels)))
 

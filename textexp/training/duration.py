@@ -35,12 +35,16 @@ def least_seconds(task: Task, recipe: Recipe, runs: Sequence[Method], processes:
 
     def fit(size: int) -> Callable[[], object]:
         rows = order[np.arange(stepped(size)) % len(order)]
-        part = Split([train.texts[row] for row in rows], train.y[rows], train.z[rows], partial_z=True)
+        part = Split(
+            [train.texts[row] for row in rows.tolist()], train.y[rows], train.z[rows], partial_z=True
+        )
         fitter = Fitter(start, once, {ERM: METHODS[ERM]}, part, part, {})
         return lambda: fitter.fit(Run(ERM, 0, 0), processes)[0].model.cpu()  # which waits for the device
 
     def score(size: int) -> Callable[[], object]:
-        return partial(scorer.log_probabilities, scorer.tokenize(train.texts[row] for row in order[:size]))
+        return partial(
+            scorer.log_probabilities, scorer.tokenize(train.texts[row] for row in order[:size].tolist())
+        )
 
     def timed(work: Callable[[], object]) -> float:
         began = time.perf_counter()

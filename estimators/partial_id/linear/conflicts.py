@@ -84,7 +84,8 @@ def in_words(
     factors: NDArray[Any], labels: Sequence[str], shares: Sequence[Fraction], ceiling: int, stratum: str = ""
 ) -> str:
     """That the sum of factor * share is at most ``ceiling``, with the negative terms moved to the right."""
-    terms = [*zip(factors, labels, shares, strict=True), (-np.sign(ceiling), str(abs(ceiling)), abs(ceiling))]
+    terms: list[tuple[Any, str, Any]] = [*zip(factors, labels, shares, strict=True)]
+    terms.append((-np.sign(ceiling), str(abs(ceiling)), abs(ceiling)))
     sides = [[(abs(f), label, value) for f, label, value in terms if f * sign > 0] for sign in (1, -1)]
     left, right = (
         " + ".join(label if factor == 1 else f"{factor} {label}" for factor, label, _ in side) or "0"
