@@ -93,8 +93,17 @@ def audit(
             f"the structure {structure!s} calls for a test within each label, so name the true labels with "
             f"{option('y')}"
         )
+    attributes = [z] if isinstance(z, str) else list(z)
+    if not attributes:
+        raise CfinvError("name at least one column of Z")
+    tests = len(attributes) + (len(attributes) > 1)  # each alone, and all crossed
     check_limits(
-        tolerance=tolerance, alpha=alpha, permutations=permutations, max_gap=max_gap, no_worse=no_worse
+        tolerance=tolerance,
+        alpha=alpha,
+        permutations=permutations,
+        tests=tests,
+        max_gap=max_gap,
+        no_worse=no_worse,
     )
     if structure == UNKNOWN and (tolerance or max_gap or no_worse):
         limit = option("max_gap" if max_gap else "no_worse" if no_worse else "tolerance")
@@ -103,9 +112,6 @@ def audit(
         raise CfinvError(f"{option('no_worse')} needs an earlier model, as {option('baseline')}")
     if not math.isfinite(threshold or 0):
         raise CfinvError(f"{option('threshold')} must be finite")
-    attributes = [z] if isinstance(z, str) else list(z)
-    if not attributes:
-        raise CfinvError("name at least one column of Z")
     measured = variables.measured_columns(continuous, z=attributes, y=y)
     predictors = [
         _predictor(each, labels) for each in (prediction, *([] if baseline is None else [baseline]))
@@ -151,6 +157,7 @@ def audit(
             max_gap=max_gap,
             no_worse=no_worse,
             alpha=alpha,
+            tests=tests,
             reading=current.reading,
             groups=rows.groups,
             rates=group_rates(rows),

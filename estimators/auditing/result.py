@@ -43,6 +43,7 @@ class Audit(SignatureTest, Gated):
         max_gap: The gap that may pass, if one was given.
         no_worse: How much the gap may exceed the baseline's, if that was given.
         alpha: The level of the test and of the gap's interval.
+        tests: How many signature tests share that level: one for each attribute, and one for several crossed.
         reading: How the predictions were understood.
         groups: Accuracy in each (y, z) group.
         rates: For each level of Z, the selection rate and its ratio, the error rates, AUC and calibration.
@@ -61,6 +62,7 @@ class Audit(SignatureTest, Gated):
     max_gap: float | None
     no_worse: float | None
     alpha: float
+    tests: int
     reading: str
     groups: tuple[GroupAccuracy, ...]
     rates: tuple[GroupRates, ...]
@@ -92,7 +94,7 @@ class Audit(SignatureTest, Gated):
         if self.no_worse is not None and self.baseline:
             gates.append(rules.change(self.baseline.gap_change, self.no_worse))
         if self.tolerance or not gates:
-            gates.append(rules.signature(self, self.tolerance))
+            gates.append(rules.signature(self, self.tolerance, self.tests))
         return Gate.worst(gates)
 
     def view(self) -> View:

@@ -108,7 +108,7 @@ class BothSignatures(Result):
 
 def _meaning(audit: Audit) -> str:
     tested = [audit, *audit.attributes]
-    if rejected := [each.z for each in tested if each.pvalue <= each.alpha]:
+    if rejected := [each.z for each in tested if each.pvalue <= each.alpha / each.tests]:
         finding = f"These are not, for {', '.join(rejected)}, so the predictor would not be invariant."
     elif any(each.verdict == "inconclusive" for each in tested):
         finding = f"The data cannot tell whether these are: {audit.reason}."

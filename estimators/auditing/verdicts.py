@@ -20,7 +20,13 @@ _FEWEST_OTHER_PREDICTIONS = 10  # and so few of them allow none
 
 
 def check_limits(
-    *, tolerance: float, alpha: float, permutations: int, max_gap: float | None, no_worse: float | None
+    *,
+    tolerance: float,
+    alpha: float,
+    permutations: int,
+    tests: int,
+    max_gap: float | None,
+    no_worse: float | None,
 ) -> None:
     if not (0 <= tolerance < math.inf and 0 < alpha <= 0.5):
         raise CfinvError(
@@ -32,10 +38,10 @@ def check_limits(
             raise CfinvError(
                 f"{option(name)} is a share above 0 and below 1, such as 0.05 for 5 points; got {limit}"
             )
-    if permutations > 0 and 1 / (permutations + 1) > alpha:
+    if permutations > 0 and 1 / (permutations + 1) > alpha / tests:
         raise CfinvError(
-            f"with {permutations} permutations p is never as low as {alpha:g}, so the audit could not fail; "
-            f"use {math.ceil(1 / alpha)} or more"
+            f"with {permutations} permutations p is never as low as {alpha / tests:.3g}, so the audit could "
+            f"not fail; use {math.ceil(tests / alpha)} or more"
         )
 
 
@@ -52,8 +58,12 @@ class AuditRules:
 
     rows: AuditedRows
 
-    def signature(self, test: SignatureTest, tolerance: float) -> Gate:
-        """The gate on the test's p-value and effect size."""
+    def signature(self, test: SignatureTest, tolerance: float, tests: int) -> Gate:
+        """The gate on the test's p-value and effect size.
+
+        As one of several ``tests``, it fails only at Bonferroni's level, so that all together keep to alpha.
+        A p between that and alpha is inconclusive, so that another attribute never turns a failure to a pass.
+        """
         gap = self.rows.gap
         depend = f"the predictions depend on {self._attribute} (p = {test.pvalue:.3g})"
         rejected, limit = test.pvalue <= self.rows.alpha, f"the tolerance of {tolerance:g}"
@@ -69,10 +79,13 @@ class AuditRules:
             unseen = (
                 f"the test does not reject, but the largest gap is {100 * gap.largest_observed:.1f} points"
             )
+        would_fail, is_clear = rejected and not is_within, test.pvalue <= self.rows.alpha / tests
+        chance = f"one test finds that {depend}, but among {tests} tests a p that low may be chance{size}"
         return Gate.decide(
             failed=(depend + f", and the effect size is not within {limit}" * (tolerance > 0) + size)
-            * (rejected and not is_within),
-            inconclusive=self._untested()
+            * (would_fail and is_clear),
+            inconclusive=chance * would_fail
+            or self._untested()
             or self._too_few()
             or self._unanswered(_UNEVEN_ANSWERS)
             or diluted

@@ -160,6 +160,22 @@ def test_more_attributes_or_levels_never_dilute_a_failure_into_a_pass():
     assert alone.largest_mmd2 == pytest.approx(alone.mmd2)
 
 
+def test_several_attributes_fail_a_fair_model_no_more_often_than_one():
+    verdicts, lowest = [], []
+    for seed in range(150):
+        random = np.random.default_rng(seed)
+        table = pd.DataFrame(random.integers(2, size=(400, 4)), columns=list("yabc"))
+        table["p"] = 0.4 * table.y + 0.6 * random.random(400)
+        result = run(table, z=list("abc"), permutations=199)
+        verdicts.append(result.verdict)
+        lowest.append(min(each.pvalue for each in (result, *result.attributes)))
+    verdicts, is_rejected = np.array(verdicts), np.array(lowest) <= 0.05
+    assert np.mean(verdicts == "failed") < 0.08 < 0.12 < is_rejected.mean()
+    assert "passed" not in verdicts[is_rejected]
+    with pytest.raises(CfinvError, match="use 80 or more"):
+        run(table, z=list("abc"), permutations=40)
+
+
 def test_a_group_without_positive_rows_could_have_any_gap():
     result = run(sample(2000).query("not (y == 1 and z == 1)"))
     assert (result.gap.upper, result.verdict) == (1, "inconclusive") and "has 0" in result.reason
