@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from cfinv.errors import listed
-from cfinv.gates import Gated
+from cfinv.gates import FEWEST_TESTED, Gated, doubt_of_few, is_too_few
 from cfinv.report.phrases import INTERVALS, PROBABILITY_CHANGE, counted, keep_checking
 from cfinv.report.plotting import BLUE, RED, Figure, draw_shares, subplots
 from cfinv.report.results import Basis
@@ -77,9 +77,12 @@ class TableStress(Gated):
         rate, limit = self.flip_rate, f"the tolerance of {self.tolerance:.1%}"
         found = f"the label flipped on {round(rate.value * rate.n):,} of {rate.n:,} changed rows, {rate:.1%}"
         constant = f"every row got the label {self.constant_label}, and a model with one answer never flips"
+        few = doubt_of_few(f"fewer than {FEWEST_TESTED} of the {self.rows:,} rows were changed")
         return Gate.decide(
             failed=f"{found}, above {limit}" * (rate.value > self.tolerance),
-            inconclusive=constant * (self.constant_label is not None) or self._left_behind(),
+            inconclusive=constant * (self.constant_label is not None)
+            or self._left_behind()
+            or few * is_too_few(rate.n, self.rows),
             passed=f"{found}, within {limit}",
         )
 

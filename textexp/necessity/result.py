@@ -147,7 +147,7 @@ class Features(Result):
         if self.noise_rate.value > 0:
             sections.append(
                 f"Asked again, the same text got another label in {self.noise_rate:.1%} of cases. PN and PS "
-                "include that noise, so even a feature that does nothing gets about that much."
+                "include that noise. Their intervals, and so the verdicts, allow for it."
             )
         if self.median_words > _LONG_TEXT:
             sections.append(

@@ -191,3 +191,11 @@ def test_a_rewrite_that_cannot_be_undone_is_not_called_invariant():
 def test_bad_input(call, message):
     with pytest.raises(CfinvError, match=message):
         call()
+
+
+@pytest.mark.parametrize(("changed", "verdict"), [(4, "inconclusive"), (5, "passed")])
+def test_a_few_changed_rows_among_many_are_no_pass(changed, verdict):
+    table = pd.DataFrame({"skill": np.linspace(-1, 1, 100), "proxy": 0})
+    edited = table.assign(proxy=(table.index < changed) * 1)
+    result = stress(lambda rows: rows.skill > 0, table, counterfactuals=edited)
+    assert (result.flip_rate.n, result.flip_rate.value, result.verdict) == (changed, 0, verdict)
