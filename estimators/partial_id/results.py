@@ -49,6 +49,10 @@ class Inquiry(ABC):
     def steps(self, confidence: float | None, final: dict[str, Bound]) -> dict[str, dict[str, Bound]]:
         """The bounds as data and assumptions are added, up to the ``final`` ones."""
 
+    def further_figures(self) -> list[Figure]:
+        """What a page shows besides the bounds."""
+        return []
+
 
 @dataclass(frozen=True)
 class DesignInquiry(Inquiry):
@@ -278,7 +282,8 @@ class Bounds(Result):
 
     def figures(self) -> list[Figure]:
         answered = self._answered_groups()
-        return [self.plot(), *([plot_bounds(answered, self.confidence, "By subgroup")] if answered else [])]
+        subgroups = [plot_bounds(answered, self.confidence, "By subgroup")] if answered else []
+        return [self.plot(), *subgroups, *self.inquiry.further_figures()]
 
 
 def _decimal(value: Fraction | float, digits: int) -> str:

@@ -11,14 +11,16 @@ import networkx as nx
 from cfinv.errors import CfinvError, located
 from cfinv.io.source import Source
 
+# \w lacks combining accents, and the vowel signs of the scripts from Devanagari to Lao.
+NAME_LETTERS = r"\w\u0300-\u036f\u0900-\u0eff"
 _TOKEN = re.compile(
-    r"""[^\S\n]*(?:
+    rf"""[^\S\n]*(?:
         (?P<comment>(?:\#|//)[^\n]*)
       | (?P<arrow><->|->|<-|[→←↔])
       | (?P<setting>\w+\s*=\s*(?:"[^"]*"|[\w.]+))
-      | (?P<name>"[^"\n]+"|[\w.]+'*)
+      | (?P<name>"[^"\n]+"|[{NAME_LETTERS}.]+'*)
       | (?P<attributes>\[(?:"[^"]*"|[^\]"])*\])
-      | (?P<mark>[{},;\n])
+      | (?P<mark>[{{}},;\n])
       | (?P<other>\S)
     )""",
     re.VERBOSE,

@@ -37,6 +37,10 @@ def test_each_syntax_gives_the_same_graph(text):
     assert set(graph.edges) == INSTRUMENT and len(graph) == 4 and graph.nodes["U(X,Y)"]["latent"]
 
 
+def test_names_may_hold_vowel_signs():
+    assert list(parse_graph("दवा -> परिणाम -> ผลลัพธ์").edges) == [("दवा", "परिणाम"), ("परिणाम", "ผลลัพธ์")]
+
+
 def test_groups_marks_and_quoted_names():
     graph = parse_graph('dag { "blood pressure" [latent] S [selected] {A B} -> {"blood pressure" S} }')
     assert len(graph.edges) == 4 and graph.nodes["blood pressure"]["latent"] and graph.nodes["S"]["selected"]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import networkx as nx
 
 from cfinv.errors import CfinvError, option
+from cfinv.report.plotting import Figure
 from estimators.partial_id.data.inputs import Data
 from estimators.partial_id.data.study import ComparedLevels
 from estimators.partial_id.graph.assumption_text import graph_assumptions
@@ -34,6 +35,7 @@ from estimators.partial_id.results import Bounds, Inquiry
 from estimators.partial_id.solving import Bound, confidence_level
 from estimators.partial_id.specification import EXPERIMENTAL, GraphOptions, Specification
 from scm.core.expressions import as_source, variable_name
+from scm.core.graph_syntax import NAME_LETTERS
 
 if TYPE_CHECKING:
     from scm.model import SCM
@@ -44,6 +46,7 @@ DEFAULT_SECONDS = 30.0
 @dataclass(frozen=True)
 class _GraphInquiry(Inquiry):
     solver: GraphSolver
+    graph: nx.DiGraph
 
     def witness(self, quantity: str, is_upper: bool) -> "SCM":
         from estimators.partial_id.graph.witnesses import graph_witness
@@ -52,6 +55,12 @@ class _GraphInquiry(Inquiry):
 
     def steps(self, confidence: float | None, final: dict[str, Bound]) -> dict[str, dict[str, Bound]]:
         return {"The graph and its data": final}
+
+    def further_figures(self) -> list[Figure]:
+        from scm.io.drawing import plot_marked_graph
+
+        compared = (levels.column for levels in self.compared or ())
+        return [plot_marked_graph(self.graph, dict(zip(compared, ("cause", "effect"), strict=False)))]
 
 
 def graph_bounds(
@@ -119,7 +128,7 @@ def graph_bounds(
     units = {kind: round(table.rows.sizes.sum()) for kind, table in tables.items() if table.rows.are_counts}
     said = graph_assumptions(diagram, tables, spec, compared)
     merges = [note for levels in diagram.levels.values() for note in levels.notes]
-    inquiry = _GraphInquiry(compared, question, are_counts, solver, is_nearby=solver.is_nearby)
+    inquiry = _GraphInquiry(compared, question, are_counts, solver, graph, is_nearby=solver.is_nearby)
     return Bounds(inquiry, level, units, said, notes=(*solver.notes, *notes, *merges), **found)
 
 
@@ -162,7 +171,7 @@ def _reader(
     if options.randomised and EXPERIMENTAL not in sources:
         raise CfinvError(f"{option('randomised')} needs {option('experimental')} data")
     nodes = named_nodes(graph)
-    words = set(map(variable_name, re.findall(r"\w+", as_source(options.query or ""))))
+    words = set(map(variable_name, re.findall(f"[{NAME_LETTERS}]+", as_source(options.query or ""))))
     return GraphSpecification(
         graph,
         (*filter(None, roles), *words.intersection(nodes)),

@@ -120,3 +120,11 @@ def test_the_global_solver_prints_nothing(capfd):
     TimeBudget(5, 1).run(too_strict())
     os.write(2, b"restored")
     assert tuple(capfd.readouterr()) == ("", "restored")
+
+
+def test_a_page_draws_the_graph_with_its_cause_and_effect():
+    found = bounds(
+        observational=table(CELLS, "XY"), count="n", graph="X -> Y, X <-> Y", cause="X", effect="Y"
+    )
+    shown = {text.get_text() for text in found.figures()[-1].axes[0].texts}
+    assert {"X\n(cause)", "Y\n(effect)"} <= shown and any("unobserved" in each for each in shown)
