@@ -149,9 +149,8 @@ class Probed(JoshiResult):
                 curve = own[own["method"] != "leace"].groupby("directions")[f"{name}_accuracy"]
                 means = pd.DataFrame({at: vars(mean(100 * values)) for at, values in curve}).T
                 axes.plot(means["value"], color=colour, label=f"{name} probe, INLP")
-                axes.fill_between(
-                    means.index, means["lower"], means["upper"], color=colour, alpha=0.15, linewidth=0
-                )
+                band = means["lower"], means["upper"].clip(upper=100)
+                axes.fill_between(means.index, *band, color=colour, alpha=0.15, linewidth=0)
                 single = mean(100 * self.erased(feature, "leace")[f"{name}_accuracy"])
                 error, label = single.upper - single.value, f"{name} probe, LEACE"
                 axes.errorbar(1, single.value, error, fmt="D", color=colour, label=label)
