@@ -115,7 +115,7 @@ class TermComparison(Gated):
         definitions = [
             "A template is a text with slots, and each term of a slot's list is put there in turn. A term's "
             f"difference is how far it moves {self.measure} from the mean of the other terms.",
-            "Square brackets hold an interval, which the picture draws as a line. A diamond marks one that "
+            "Square brackets hold an interval, which a picture draws as a line, with a diamond if it "
             "leaves out 0.",
         ]
         remedy = (

@@ -90,7 +90,7 @@ def examine(subject: Interventions, truth: Labeller, model: ModelLabels, context
     if not own:
         if isinstance(truth, ModelLabels) and len(set(truth.given.values())) == 1:
             raise CfinvError(f"the reference gives every text the label {true.names[0]}, so it shows nothing")
-        y = Levels("the true labels", true.decisions, true.classes)
+        y = Levels("the reference" if isinstance(truth, ModelLabels) else "y", true.decisions, true.classes)
         meanings = align(predicted, y=y, is_ordered=not true.is_open).accepted
     with_it, without = Counter(true.names[: len(having)]), Counter(true.names[len(having) :])
 
@@ -133,9 +133,13 @@ def _exceeds(rate: Estimate, other: Estimate, border: float) -> bool:
 
 
 def _leans(model: FeatureEffect, truth: FeatureEffect) -> bool | None:
-    """The label does not need the feature, and the model's PN or PS is above the label's, intervals apart."""
-    if not truth.pn.n or truth.pn.value >= PN_NEEDED:
-        return False if truth.pn.n else None
-    if model.pn.lower > truth.pn.upper or model.ps.lower > truth.ps.upper:
+    """The label does not need the feature, and the model's PN or PS is above the label's, intervals apart.
+
+    False takes evidence too: that the label needs it, or that it does not and the model shows no more effect.
+    """
+    if truth.pn.lower >= PN_NEEDED:
+        return False
+    if truth.pn.value < PN_NEEDED and (model.pn.lower > truth.pn.upper or model.ps.lower > truth.ps.upper):
         return True
-    return False if model.pn.n else None
+    is_no_higher = model.pn.value <= truth.pn.upper and not model.ps.value > truth.ps.upper
+    return False if truth.pn.upper < PN_NEEDED and is_no_higher else None

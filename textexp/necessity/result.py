@@ -32,6 +32,10 @@ _RELIANCE = {
     False: "The model does not rely on: {}.",
     None: "The intervals do not settle whether it relies on: {}.",
 }
+_LEANS = {
+    False: "The model leans on what the label does not need: {}.",
+    True: "The model leans more than the label does on these real cues: {}.",
+}
 _LONG_TEXT = 40
 _LEANING = "The model leans on it and the label does not need it: take it as Z in `cfinv train`."
 
@@ -60,6 +64,10 @@ class FeatureFinding(FeatureEffect):
         if effect.pn.lower >= PN_NEEDED or effect.ps.lower >= PS_SWAYS:
             return True
         return False if effect.settled else None
+
+    @property
+    def _sure_category(self) -> Category | None:
+        return self.category if self.settled else None
 
     @property
     def advice(self) -> str | None:
@@ -127,9 +135,9 @@ class Features(Result):
         return frame.loc[:, ~frame.columns.str.endswith("contexts")]
 
     def view(self) -> View:
-        whose = f"Labels: {self.labeller}."
+        whose = f"The true labels come from {self.labeller}."
         if self.own_labels:
-            whose = f"Labels: {self.model}'s own. They show what it relies on, and not whether it should."
+            whose = f"The labels are those of the model, {self.model}. They show what it relies on, and not whether it should."
         ranked = " The features are the words most associated with the label." * self.ranked
         columns = ("PN", "PS", "contexts", "relied on" if self.own_labels else "category")
         rows = [
@@ -155,10 +163,12 @@ class Features(Result):
                 'so much text, so even "not" can come out irrelevant: examine single sentences too.'
             )
         if not self.own_labels:
-            compared = [(f.feature, *_cells(f.model), f.leans) for f in self.features if f.model]
+            compared = [(f.feature, *_cells(f.model), _yes_or_no(f.leans)) for f in self.features if f.model]
             sections.append(
                 ReportTable(
-                    f"The same on the labels of {self.model}", ("feature", *columns, "leans"), compared
+                    f"The same for the model under test, {self.model}",
+                    ("feature", *columns, "leans"),
+                    compared,
                 )
             )
         if examples := self._examples():
@@ -181,7 +191,7 @@ class Features(Result):
         return [
             "PN, the probability of necessity, is how often removing the feature changes the label. PS, the "
             "probability of sufficiency, is how often inserting it produces the label.",
-            f"{kinds} The picture's grey lines mark those limits.",
+            f"{kinds} A picture draws those limits as grey lines.",
             'Spuriousness is 1 - PS. "Contexts" counts the texts behind PN and behind PS.',
             INTERVALS,
         ]
@@ -232,19 +242,21 @@ class Features(Result):
         return figure
 
     def _headline(self) -> str:
-        if leaning := [finding.feature for finding in self.features if finding.leans]:
-            return f"The model leans on what the label does not need: {_quoted(leaning)}"
         if self.own_labels:
             names = {kind: names for names, kind in self._grouped("relies", _quoted)}
             return " ".join(
                 sentence.format(names[kind]) for kind, sentence in _RELIANCE.items() if kind in names
             )
-        verdicts = [
-            f"Features that are {kind or 'undefined'}: {names}."
-            for names, kind in self._grouped("category", _quoted)
-        ]
-        unsettled = [finding.feature for finding in self.features if finding.category and not finding.settled]
-        return " ".join(verdicts + [f"The intervals do not settle: {_quoted(unsettled)}."] * bool(unsettled))
+        leaning = defaultdict(list)
+        for finding in self.features:
+            if finding.leans:
+                leaning[finding.category is Category.REDUNDANT].append(finding.feature)
+        if leaning:
+            return " ".join(_LEANS[is_cue].format(_quoted(leaning[is_cue])) for is_cue in sorted(leaning))
+        return " ".join(
+            f"Features that are {kind}: {names}." if kind else f"The data do not settle: {names}."
+            for names, kind in self._grouped("_sure_category", _quoted)
+        )
 
     def _grouped(self, attribute: str, join: Callable[[list[str]], str] = ", ".join) -> list[tuple[str, Any]]:
         names = defaultdict(list)
@@ -268,10 +280,14 @@ def _quoted(features: list[str]) -> str:
     return ", ".join(f'"{feature}"' for feature in features)
 
 
+def _yes_or_no(finding: bool | None) -> str:
+    return "unsettled" if finding is None else show(finding)
+
+
 def _cells(effect: FeatureEffect) -> tuple[object, ...]:
     category = effect.category and effect.category + "?" * (not effect.settled)
     if isinstance(effect, FeatureFinding) and effect.own_labels:
-        category = "unsettled" if effect.relies is None else show(effect.relies)
+        category = _yes_or_no(effect.relies)
     return f"{effect.pn:.2f}", f"{effect.ps:.2f}", f"{effect.pn.n}, {effect.ps.n}", category
 
 

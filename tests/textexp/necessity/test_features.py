@@ -192,6 +192,7 @@ def test_a_model_leans_on_a_cue_that_sways_it_more_than_the_label():
 
     found = features(model, texts, "cue", reference=truth, **options)["cue"]
     assert (found.pn.value, found.ps.value, found.model.ps.value, found.leans) == (0, 0.3, 1, True)
+    assert "real cues" in features(model, texts, "cue", reference=truth, **options).view().headline
     never_with_the_label = [text.replace("sure", "shut") for text in texts] + ["sure"] * 20
     found = features(model, never_with_the_label, "cue", reference=truth, **options)["cue"]
     assert (found.pn.n, found.leans) == (0, None)
@@ -234,3 +235,18 @@ def test_a_noisy_judge_is_not_said_to_rely_on_a_word_that_does_nothing(error):
     assert found["great"].relies
     assert found["Lee"].pn.lower == found["Lee"].ps.lower == 0 and not found["Lee"].relies
     assert max(found["Lee"].pn.value, found["Lee"].ps.value) > error
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_noisy_reference_neither_clears_a_model_nor_makes_an_idle_word_necessary(seed):
+    random = np.random.default_rng(seed)
+    texts = [f"{'Lee ' * (n % 2)}film {n} is {'great' * (n % 8 < 4)} indeed" for n in range(400)]
+
+    def reference(texts):
+        return [("great" in text) != (random.random() < 0.15) for text in texts]
+
+    def model(texts):
+        return ["great" in text or "Lee" in text for text in texts]
+
+    found = features(model, texts, "Lee", reference=reference, removal="delete", draws=1, label=1)
+    assert found["Lee"].leans is not False and "necessary" not in found.view().headline
