@@ -63,8 +63,8 @@ def read_predictions(
     one_score = threshold is not None or positive is not None
     given = [_answers(each, frame, None if one_score else y, y) for each in predictors]
     scale = next((answers.kind for answers in given if answers.kind != "labels"), None)
-    if one_score and scale is None:
-        raise CfinvError(f"{option('threshold')} and {option('positive')} apply to scores, not to labels")
+    if threshold is not None and scale is None:
+        raise CfinvError(f"{option('threshold')} applies to scores, not to labels")
     if positive is not None:
         if is_regression:
             raise CfinvError(f"{option('positive')} names a label, and a continuous Y has none")
@@ -98,7 +98,8 @@ def _answers(predictor: Predictor, frame: pd.DataFrame, hint: Levels | None, y: 
 
 def _read(answers: Answers, y: Levels | None, threshold: float | None, positive: Any) -> Predictions:
     if answers.kind == "labels":
-        return _aligned(answers, y, "Predictions were read as labels.")
+        found = _aligned(answers, y, "Predictions were read as labels.")
+        return found if positive is None or y is None else _label_against_rest(found, y, positive)
     if answers.is_single:
         return _one_score(answers, y, threshold, positive)
     found = _aligned(answers, y, "The highest score gives the decision.")
@@ -110,6 +111,19 @@ def _read(answers: Answers, y: Levels | None, threshold: float | None, positive:
             "probability of the label that is named as positive"
         )
     return _one_score(found.answers.about(positive or found.answers.classes[1]), y, threshold, None)
+
+
+def _label_against_rest(found: Predictions, y: Levels, positive: str) -> Predictions:
+    assert found.accepts is not None
+    own = [
+        name
+        for name, is_it in zip(found.answers.classes, found.accepts[y.code(positive)], strict=True)
+        if is_it
+    ]
+    if len(own) > 1 or (own and found.accepts[:, found.answers.classes.index(own[0])].sum() > 1):
+        raise CfinvError(f"no one prediction stands for {positive!r} alone, so drop {option('positive')}")
+    chosen = _one_score(found.answers.about(own[0] if own else positive), y, None, positive)
+    return replace(chosen, reading=f"{found.reading} The positive one is {positive!r}.")
 
 
 def _versions() -> str:

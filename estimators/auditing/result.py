@@ -4,10 +4,11 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from cfinv.errors import listed
 from cfinv.gates import Gated
 from cfinv.report.plotting import Figure
 from cfinv.report.results import jsonable
-from cfinv.report.verdicts import Gate
+from cfinv.report.verdicts import Gate, GateVerdict
 from cfinv.report.views import ReportTable, View
 from cfinv.stats import Estimate
 from cfinv.structure import Structure
@@ -84,7 +85,14 @@ class Audit(SignatureTest, Gated):
     def gate(self) -> Gate:
         """The worst of the attributes' gates, and of equals that of the best supported gap."""
         audits = sorted([self, *self.attributes], key=lambda each: -each.gap.lower if each.gap else 0)
-        return Gate.worst(each._own_gate for each in audits)
+        gates = {each.z: each._own_gate for each in audits}
+        worst = Gate.worst(gates.values())
+        others = [each for each in audits if gates[each.z].verdict is worst.verdict][1:]
+        if not others or worst.verdict is GateVerdict.PASSED:
+            return worst
+        # What would settle one attribute may be far too little for another.
+        names = [each.z + (f" (a gap of {points(each.gap)} points)" if each.gap else "") for each in others]
+        return Gate(worst.verdict, f"{worst.reason}. The verdict is the same for {listed(names)}")
 
     @property
     def _own_gate(self) -> Gate:

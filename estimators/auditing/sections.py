@@ -30,7 +30,7 @@ def definitions(data: AuditedRows, gaps: Sequence[Gap | None], rates: Sequence[G
     meanings = [f"{roles} {INVARIANCE}", f"{P_VALUE} Square brackets hold a confidence interval."]
     meanings += [
         f"The gap in {gap.name} is the largest difference between two groups in how often they get a "
-        f"decision{_GAPS[gap.name]}, in percentage points."
+        f"decision{_GAPS[gap.name]}, in percentage points. A difference that may be chance gives way to a clear one."
         for gap in gaps
         if gap
     ]
@@ -53,10 +53,14 @@ def gap_sections(gap: Gap | None, alpha: float, alone: str = "") -> Sections:
     if gap.value > 0:
         text += f" The decision {gap.decision!r}{among} is more frequent at z = {gap.highest} "
         text += f"than at z = {gap.lowest}."
-    wider = ["starts higher because another pair differs more surely"] * (gap.lower > gap.between.lower)
+    wider = ["starts higher because the data show a gap between two other groups more clearly"] * (
+        gap.lower > gap.between.lower
+    )
     wider += ["reaches higher because other groups could hide a larger gap"] * (gap.upper > gap.between.upper)
     if wider:
-        text += f" Between those two it is {points(gap.between)}. The interval above {', and '.join(wider)}."
+        labels = "" if gap.y is None else ", taking all labels into account,"
+        text += f" The gap between just those two{labels} is {points(gap.between)}."
+        text += f" The first interval {', and '.join(wider)}."
     if gap.largest_observed > gap.value:
         text += f" The largest difference in the data, {100 * gap.largest_observed:.1f}, may be chance."
     return [text]

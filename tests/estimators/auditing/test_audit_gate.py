@@ -311,3 +311,28 @@ def test_the_ticks_of_small_effects_do_not_overlap():
     figure.draw_without_rendering()
     boxes = [label.get_window_extent().padded(2) for label in figure.axes[0].get_xticklabels()]
     assert not any(left.overlaps(right) for left, right in pairwise(boxes))
+
+
+@pytest.mark.parametrize("names", [["<=50K", ">50K"], ["cat", "dog", "eel"]])
+def test_positive_sets_a_predicted_label_against_the_rest(names):
+    random = np.random.default_rng(0)
+    y, z = random.choice(names, 900), random.integers(2, size=900)
+    table = pd.DataFrame(
+        {"y": y, "z": z, "label": np.where(random.random(900) < 0.7, y, random.choice(names, 900))}
+    )
+    result = run(table, "label", positive=names[1])
+    is_chosen = table.label == names[1]
+    assert [each.decision for each in result.rates] == [names[1]] * 2
+    assert [each.selection_rate.value for each in result.rates] == pytest.approx(is_chosen.groupby(z).mean())
+    hits = is_chosen[y == names[1]].groupby(table.z).mean()
+    assert [each.true_positive_rate.value for each in result.rates] == pytest.approx(hits)
+    with pytest.raises(CfinvError, match="applies to scores"):
+        run(table, "label", threshold=0.5)
+
+
+def test_the_verdict_names_every_attribute_that_it_holds_for():
+    table = sample(2000).assign(site=np.arange(2000) % 9)
+    result = run(table, z=["z", "site"], max_gap=0.05)
+    unsettled = [each.z for each in result.attributes if each.verdict == "inconclusive"]
+    assert unsettled == ["z", "site"] and result.reason.count("(a gap of") == 2
+    assert all(f" {name} " in result.reason for name in (*unsettled, result.z))
