@@ -30,6 +30,9 @@ def plot_bounds(rows: Mapping[str, Mapping[str, Bound]], confidence: float | Non
             ends = [float(bound.lower), float(bound.upper)]
             panel.plot(ends, [row, row], color=SKY, linewidth=8, solid_capstyle="butt")
             panel.plot(ends, [row, row], "|", color=BLUE, markersize=11, markeredgewidth=2)
+        low, high = panel.dataLim.intervalx
+        if len(rows) == 1 and low >= -1 and high <= 1:  # fitted to a lone bar, every axis would look alike
+            panel.set_xlim(-1.05 if low < 0 or name == "ace" else -0.03, 1.03)
         panel.set_title(IN_WORDS.get(TITLES[name], TITLES[name]))
         panel.grid(axis="y", visible=False)
     for panel in axes.flat[len(names) :]:

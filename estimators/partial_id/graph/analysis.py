@@ -78,12 +78,10 @@ def graph_bounds(
     notes: list[str] = []
     if is_network(source):
         unused = [*sources, *(key for key in ("count", "weight") if getattr(spec, key))]
-        unused += [
-            key for key in options.given if key in ("unobserved", "order", "randomised", "selected_share")
-        ]
+        unused += [key for key in options.given if key in ("unobserved", "randomised", "selected_share")]
         if unused:
             raise CfinvError(f"a Bayesian network holds its own tables, so drop {option(unused[0])}")
-        diagram = network_diagram(source)
+        diagram = network_diagram(source, options.order or {})
         graph = diagram.with_hidden_nodes(())
         cause, effect = _roles(graph, names, question, options, spec)
     else:

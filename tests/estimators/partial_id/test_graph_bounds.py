@@ -237,6 +237,30 @@ def test_confidence_limits_cover_the_front_door_effect():
     assert all(each.lower < truth < each.upper < each.lower + 0.15 for each in found)
 
 
+@pytest.mark.parametrize(
+    ("states", "order"),
+    [(["yes", "no"], None), (["high", "low"], {"X": ["low", "high"], "Y": ["low", "high"]})],
+)
+def test_an_edge_of_a_network_is_monotone_in_the_order_of_its_levels_and_not_of_its_file(states, order):
+    top, bottom = states
+    rows = [[top, {top: "7/10", bottom: "3/10"}], [bottom, {top: "2/5", bottom: "3/5"}]]
+    network = scm.SCM({"X": dict.fromkeys(states, "1/2")}, {"Y": scm.ConditionalTable(["X"], rows)})
+    question = {
+        "graph": network,
+        "query": f"Y(X='{top}') == '{top}' and Y(X='{bottom}') == '{bottom}'",
+        "order": order,
+    }
+    free, rising = bounds(**question | {"order": None}).query, bounds(**question, increasing="X -> Y").query
+    assert [float(end) for end in (free.lower, free.upper, rising.lower, rising.upper)] == [
+        0.3,
+        0.6,
+        0.3,
+        0.3,
+    ]
+    with pytest.raises(CfinvError):
+        bounds(**question, decreasing="X -> Y")
+
+
 def test_a_network_is_bounded_over_all_couplings():
     file, event = ROOT / "examples" / "sprinkler.bif", "wet(rain='no') == 'no'"
     given = "rain == 'yes' and wet == 'yes'"

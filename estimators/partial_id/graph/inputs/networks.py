@@ -2,7 +2,8 @@
 
 import functools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from cfinv.errors import CfinvError
 from cfinv.levels import Levels
 from estimators.partial_id.graph.diagram import Diagram
+from estimators.partial_id.graph.inputs.reading import in_given_order, node
 from estimators.partial_id.graph.polynomials import ONE, Observation, Pattern, product_of
 from scm.core.conditional_tables import RandomMechanism
 from scm.core.graph_syntax import is_graph_source
@@ -23,8 +25,8 @@ def is_network(source: object) -> bool:
     return isinstance(source, CoupledModel)
 
 
-def network_diagram(source: Any) -> Diagram:
-    """Any coupling that the model names is set aside."""
+def network_diagram(source: Any, order: Mapping[str, Sequence[object]]) -> Diagram:
+    """Any coupling that the model names is set aside. Levels that have an order are coded from the lowest."""
     from scm.examples.catalogue import file_or_example
 
     model = file_or_example(source)
@@ -38,9 +40,21 @@ def network_diagram(source: Any) -> Diagram:
             "bounds need a network of finite variables, with numbers in its tables and no selection"
         )
     network: Any = model.rational().network
+    given = {node(network.domains, name): own for name, own in order.items()}
+    places, levels = {}, {}  # the network's own code of each level, and the levels' names
+    for name in network.order:
+        names = tuple(map(str, network.domains[name]))
+        own = in_given_order(Levels(name, Levels.of(()).codes, names), given.get(name))
+        ranked = (
+            own.names
+            if own.numbers is None
+            else [each for _, each in sorted(zip(own.numbers, own.names, strict=True))]
+        )
+        places[name], levels[name] = list(map(names.index, ranked)), replace(own, names=tuple(ranked))
 
     @functools.cache
     def laws(name: str, codes: tuple[int, ...]) -> list[Fraction]:
+        codes = tuple(places[parent][code] for parent, code in zip(network.parents(name), codes, strict=True))
         if name in network.noise:
             law = network.noise[name].probabilities
         elif isinstance(mechanism := network.mechanisms[name], RandomMechanism):
@@ -48,10 +62,9 @@ def network_diagram(source: Any) -> Diagram:
         else:
             code = int(mechanism.lookup(dict(zip(network.parents(name), codes, strict=True))))
             law = [int(each == code) for each in range(len(mechanism.values))]
-        return list(map(Fraction, law))
+        return [Fraction(law[place]) for place in places[name]]
 
-    values = {name: network.domains[name] for name in network.order}
-    levels = {name: Levels(name, Levels.of(()).codes, tuple(map(str, each))) for name, each in values.items()}
+    values = {name: tuple(network.domains[name][place] for place in own) for name, own in places.items()}
     return Diagram(levels, values, {name: network.parents(name) for name in network.order}, laws=laws)
 
 

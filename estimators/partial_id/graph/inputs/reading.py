@@ -81,7 +81,8 @@ class GraphSpecification:
         check_named_columns(sources, rows, self.count, self.weight)
 
         levels = {
-            name: self._ordered(name, _declared(name, given)) for name, given in self.unobserved.items()
+            name: in_given_order(_declared(name, given), self.order.get(name))
+            for name, given in self.unobserved.items()
         }
         codes: dict[str, dict[str, Any]] = {kind: {} for kind in rows}
         for name in visible:
@@ -89,7 +90,7 @@ class GraphSpecification:
                 found = shared_levels([rows[kind] for kind in having], name, is_label=True)
                 if name in selected_nodes(graph) and len(found.names) == 1:  # those left out need a level
                     found = replace(found, names=(*found.names, f"not {found.names[0]}"))
-                levels[name] = self._ordered(name, found)
+                levels[name] = in_given_order(found, self.order.get(name))
                 by_table = np.split(levels[name].codes, [len(rows[having[0]].counts)])
                 for kind, own in zip(having, by_table, strict=False):
                     codes[kind][name] = own
@@ -149,22 +150,6 @@ class GraphSpecification:
                     f"{name} is {level} in every row. If the table holds only such units, add '{name} "
                     f"[selected]' to the graph; if it is {level} in everyone, remove {name} from it"
                 )
-
-    def _ordered(self, name: str, levels: Levels) -> Levels:
-        """The levels, coded from the lowest if the user gave their order."""
-        if name not in self.order:
-            return levels
-        if levels.numbers is not None:
-            raise CfinvError(
-                f"the levels of {name!r} have an order of their own, so drop it from {option('order')}"
-            )
-        given = self.order[name]
-        old = [levels.code(level) for level in given] if isinstance(given, list | tuple) else []
-        if sorted(old) != list(range(len(levels.names))):
-            raise CfinvError(
-                f"{option('order')} must list each level of {name!r} once: {listed(levels.names)}"
-            )
-        return replace(levels, codes=np.argsort(old)[levels.codes], names=tuple(levels.names[c] for c in old))
 
     def _no_column(self, name: str, rows: Mapping[str, CountedRows]) -> CfinvError:
         present = dict.fromkeys(column for table in rows.values() for column in table.columns)
@@ -243,6 +228,22 @@ def _declared(name: str, given: Sequence[object]) -> Levels:
     return levels
 
 
+def in_given_order(levels: Levels, given: Sequence[object] | None) -> Levels:
+    """The levels, coded from the lowest if the user gave their order."""
+    if given is None:
+        return levels
+    if levels.numbers is not None:
+        raise CfinvError(
+            f"the levels of {levels.column!r} have an order of their own, so drop it from {option('order')}"
+        )
+    old = [levels.code(level) for level in given] if isinstance(given, list | tuple) else []
+    if sorted(old) != list(range(len(levels.names))):
+        raise CfinvError(
+            f"{option('order')} must list each level of {levels.column!r} once: {listed(levels.names)}"
+        )
+    return replace(levels, codes=np.argsort(old)[levels.codes], names=tuple(levels.names[c] for c in old))
+
+
 def monotone_edges(
     graph: nx.DiGraph, diagram: Diagram, texts: Mapping[int, str | Sequence[str]], ordered: Collection[str]
 ) -> dict[tuple[str, str], int]:
@@ -272,7 +273,7 @@ def _check_edge(
         names, numbers = diagram.levels[name].names, diagram.levels[name].numbers
         if name not in ordered and (numbers is None or numbers != sorted(numbers)):
             form = worded(f"order={{{name!r}: [...]}}", f"--order '{name}=...'")
-            remedy = "write them as numbers" if diagram.laws else f"list them from the lowest in {form}"
+            remedy = f"list them from the lowest in {form}"
             raise CfinvError(f"it needs ordered levels, and {name!r} has {listed(names)}; {remedy}")
     if child in first_finite(graph, set(graph[parent]) - {child}, diagram.levels):
         raise CfinvError(
