@@ -54,9 +54,9 @@ plugins:
 nav:
   - Start: index.md
   - Tutorials:
-      - Check a claim: tutorials/check-a-claim.md
       - Find, test and fix a text model: tutorials/text-model.md
       - Audit and repair a model on a table: tutorials/table-model.md
+      - Check a claim: tutorials/check-a-claim.md
   - How to:
       - Test a predictor:
           - Audit predictions: audit.md

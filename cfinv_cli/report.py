@@ -28,7 +28,8 @@ def page(result: Result) -> str:
     figures = result.figures()
     model = getattr(result, "model", None)
     if graph := model if isinstance(model, scm.SCM) else getattr(result, "structure", None):
-        figures.append(plot_marked_graph(graph, getattr(result, "marked_nodes", {})))
+        place = 0 if getattr(result, "leads_with_graph", False) else len(figures)
+        figures.insert(place, plot_marked_graph(graph, getattr(result, "marked_nodes", {})))
     templates = jinja2.Environment(loader=jinja2.PackageLoader("cfinv_cli", "."), autoescape=True)
     view = result.view()
     return templates.get_template("report.html").render(

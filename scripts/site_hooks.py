@@ -1,5 +1,6 @@
 """MkDocs hooks that turn pages which are written for a code host into the site."""
 
+import importlib
 import os
 import re
 from pathlib import Path
@@ -13,12 +14,22 @@ ROOT = Path(__file__).resolve().parents[1]
 DOCS = ROOT / "docs"
 # Code comes first, so that what looks like a link inside it is passed over.
 CODE_OR_LINK = re.compile(r"```.*?```|`[^`]*`|(?<=\]\()(?![a-z]+:|/)(?P<target>[^)#\s]+)", re.DOTALL)
-API_ROW = re.compile(r"^\| \[`(\w+)`\]\([^)]+\)", re.MULTILINE)
+API_ROW = re.compile(r"^\| \[`(\w+)`\]\(\.\./\.\./([\w/]+)\.py\)", re.MULTILINE)
 # A frame sets each result apart from the notebook's prose. The theme styles only tables with no class.
+# Formulas are shown as text, since typesetting them takes a script from another host.
 _NOTEBOOKS = MarkdownExporter(
     raw_template="""{% extends "index.md.j2" %}
+{% macro printed(text) %}<pre class="output">{{ text | trim | escape }}</pre>{% endmacro %}
+{% block stream %}{{ printed(output.text) }}{% endblock %}
+{% block data_latex scoped %}{{ printed(output.data["text/plain"]) }}{% endblock %}
+{% block data_text scoped %}
+{{ "" if "application/vnd.jupyter.widget-view+json" in output.data else printed(output.data["text/plain"]) }}
+{% endblock %}
 {% block data_html scoped %}
-<div class="output">{{ output.data["text/html"] | replace(' border="1" class="dataframe"', "") }}</div>
+<div class="output">
+{{- output.data["text/html"] | replace(' border="1" class="dataframe"', "")
+    | replace(' class="sentences"', "") -}}
+</div>
 {% endblock %}"""
 )
 
@@ -53,8 +64,14 @@ def on_page_markdown(markdown: str, page: Page, config: MkDocsConfig, files: Fil
 
 def _with_docstrings(text: str, package: str) -> str:
     """Point each name at its docstring, which follows the table, in place of its source file."""
-    entries = "".join(f"\n::: {package}.{name}\n" for name in API_ROW.findall(text))
-    return API_ROW.sub(rf"| [`\1`](#{package}.\1)", text) + entries
+    public = importlib.import_module(package).__all__
+
+    def path(row: re.Match[str]) -> str:
+        name, module = row.groups()
+        return f"{package if name in public else module.replace('/', '.')}.{name}"
+
+    entries = "".join(f"\n::: {path(row)}\n" for row in API_ROW.finditer(text))
+    return API_ROW.sub(lambda row: f"| [`{row[1]}`](#{path(row)})", text) + entries
 
 
 def _relinked(text: str, page: File, linked: list[Path]) -> str:

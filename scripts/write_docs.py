@@ -1,6 +1,7 @@
 """Write the generated pages: ``python scripts/write_docs.py [hypotheses] [reference] [api/scm] ...``."""
 
 import ast
+import dataclasses
 import enum
 import functools
 import importlib
@@ -13,6 +14,7 @@ from pathlib import Path
 import typer.main
 
 import scm
+from cfinv import Result
 from cfinv.io.files import write_text
 from cfinv.report.views import ReportTable, show
 from cfinv_cli.main import app
@@ -109,6 +111,30 @@ def api(package: str) -> Iterator[str]:
             for name in sorted(module.__all__, key=str.lower)
         ],
     )
+    if parts := [kind for kind in _parts_of_results() if kind.__module__.startswith(f"{package}.")]:
+        yield "Results also hold objects of these types, which you need not import."
+        yield table(
+            ["Type", "Summary"],
+            [
+                (f"[`{kind.__name__}`](../../{kind.__module__.replace('.', '/')}.py)", _summary(kind))
+                for kind in parts
+            ],
+        )
+
+
+def _parts_of_results() -> list[type]:
+    """The classes that are not public, and that a public result shows in its fields, however deep."""
+    modules = list(map(importlib.import_module, PACKAGES))
+    public = [getattr(module, name) for module in modules for name in module.__all__]
+    found: list[type] = []
+    waiting = [each for each in public if isinstance(each, type) and issubclass(each, Result)]
+    while waiting:
+        kind = waiting.pop()
+        waiting += typing.get_args(kind)
+        if isinstance(kind, type) and dataclasses.is_dataclass(kind) and kind not in found:
+            found.append(kind)
+            waiting += [field.type for field in dataclasses.fields(kind) if field.repr]
+    return sorted((kind for kind in found if kind not in public), key=lambda kind: kind.__name__)
 
 
 def _choices(annotation: object) -> list[object]:

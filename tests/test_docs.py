@@ -66,6 +66,7 @@ def test_the_site_builds_with_every_public_name_and_nothing_from_other_hosts(tmp
         page = (tmp_path / "api" / f"{package}.html").read_text("utf-8")
         names = importlib.import_module(package).__all__
         assert [name for name in names if f'id="{package}.{name}"' not in page] == []
+    assert "largest_observed" in (tmp_path / "api" / "estimators.html").read_text("utf-8")
     assert 'id="scm.SCM.probability"' in (tmp_path / "api" / "scm.html").read_text("utf-8")
     assert (tmp_path / "repository" / "examples" / "reviews.toml").is_file()
     for notebook in (ROOT / "notebooks").glob("*.ipynb"):

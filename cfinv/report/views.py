@@ -155,11 +155,12 @@ def to_terminal(view: View) -> Iterator["RenderableType"]:
 def to_html(view: View, picture: str = "") -> str:
     """The view as an HTML fragment, with every text escaped. ``picture`` is HTML, and follows the verdict."""
     parts = [_banner(view), picture]
-    if view.definitions:
-        parts.append(f'<ul class="definitions">{_items(map(_html, view.definitions))}</ul>')
     if view.next_steps:
         steps = (re.sub("`([^`]+)`", r"<code>\1</code>", _html(step)) for step in view.next_steps)
         parts.append(f'<h2>{NEXT_STEPS}</h2><ul class="steps">{_items(steps)}</ul>')
+    if view.definitions:
+        terms = _items(map(_html, view.definitions))
+        parts.append(f'<h2>What the terms mean</h2><ul class="definitions">{terms}</ul>')
     if view.sections and (view.next_steps or picture):
         parts.append("<h2>In detail</h2>")
     for section in filter(None, view.sections):

@@ -30,7 +30,8 @@ def definitions(data: AuditedRows, gaps: Sequence[Gap | None], rates: Sequence[G
     meanings = [f"{roles} {INVARIANCE}", f"{P_VALUE} Square brackets hold a confidence interval."]
     meanings += [
         f"The gap in {gap.name} is the largest difference between two groups in how often they get a "
-        f"decision{_GAPS[gap.name]}, in percentage points. A difference that may be chance gives way to a clear one."
+        f"decision{_GAPS[gap.name]}, in percentage points. A clear difference is preferred to a larger one "
+        "that may be chance."
         for gap in gaps
         if gap
     ]

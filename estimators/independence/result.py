@@ -142,8 +142,9 @@ class SignatureTest(Result):
         hsic = "HSIC (Hilbert-Schmidt independence criterion), which is 0 if they are independent of it"
         measure = hsic if self.measure == "HSIC" else SQUARED_MMD
         return (
-            f"The effect size says how much the predictions differ with Z. It is the {measure}. A cell is "
-            f"the rows that are compared with the others, and its p is adjusted for the number of cells."
+            f"The effect size says how much the predictions differ with Z. It is the {measure}. A cell "
+            "is the group of rows with one level of Z, within a label if the test is by label. Each cell is "
+            "compared with the rest, and its p is adjusted for the number of cells."
         )
 
     def to_frame(self) -> "pd.DataFrame":

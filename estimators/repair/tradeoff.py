@@ -91,7 +91,8 @@ class Tradeoff(Result):
             definitions=[
                 "The gap is the largest difference between two groups in how often they get a decision"
                 + ", among rows with the same true label" * (self.criterion == "equalised odds")
-                + ". The tolerance is the gap that a rule was tuned to keep within.",
+                + ". The tolerance is the gap that a rule was tuned to keep within. A small group's rates "
+                "are too uncertain for that and get more room, so a rule's gap can exceed its tolerance.",
                 "A rule is one way of adjusting the model's decisions. The standard error is how much its "
                 "gap would vary from one sample to another."
                 + ' A "collapsed" rule gives nearly every row one answer, and is never used.'
@@ -127,8 +128,10 @@ class Tradeoff(Result):
         table = self.to_frame()
         usable = table[~table["collapsed"] | (table.index == 0)].sort_values(["gap", "accuracy"])
         axes.errorbar(
-            usable["gap"], usable["accuracy"], xerr=usable["gap_error"], fmt="o-", color=BLUE, elinewidth=0.6
+            usable["gap"], usable["accuracy"], xerr=usable["gap_error"], fmt="o", color=BLUE, elinewidth=0.6
         )
+        best = usable[usable["accuracy"] >= usable["accuracy"].cummax()]
+        axes.plot(best["gap"], best["accuracy"], color=BLUE, label="the best rule within each gap")
         for position, marker, colour, name in (
             (0, "s", GREY, "unrepaired"),
             (self.chosen, "D", RED, "in use"),

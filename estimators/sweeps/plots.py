@@ -73,7 +73,7 @@ class Chart:
         spread = f"means of {seeds} seeds with 95% intervals" if seeds > 1 else "one seed, so no intervals"
         has_grid = bool(self.summary["method"].duplicated().any())
         title = (
-            spread + "; numbers are strengths, and large marks those that validation data chose" * has_grid
+            spread + "; numbers are strengths, and each method's best on validation data is large" * has_grid
         )
         columns = min(len(keys), 6 if len(panels) > 2 else 4)
         drawn.legend(

@@ -43,7 +43,8 @@ _FIGURES = {
 }
 _MARKS = {
     "nearest": '"Nearest" marks the chosen setting, which depends least on Z but fails that test.',
-    "less accurate": '"Less accurate" marks a setting that was dropped for its validation accuracy.',
+    "less accurate": '"Less accurate" marks a setting that was dropped because, on the validation rows, it '
+    "was clearly less accurate once the link between Y and Z changes. The test rows may disagree.",
     "method's best": '"Method\'s best" marks the strength that the rule prefers within another method.',
 }
 _METHODS = {
@@ -270,6 +271,8 @@ class Sweep(Result):
         choice = f"The validation data chose {setting_in_words(method, strength)}"
         if method == ERM and len(self.chosen_strengths) > 1:
             choice += ", since nothing improved on it without a clear loss of accuracy"
+        elif self.rule == "signature" and len(self.chosen_strengths) > 1:
+            choice += ", as the model that depends least on Z among those that stay accurate"
         return f"{choice}. {self._comparison(method, strength)}"
 
     def _comparison(self, method: str, strength: float) -> str:

@@ -188,7 +188,7 @@ def _in_words(hypotheses: Sequence[Condition], conclusion: Condition) -> str:
     condition = (
         "If " + "; ".join([*others, f"and {last}" if others else last]) + ("; then" if others else ", then")
     )
-    return f"{condition if hypotheses else 'In every model,'} {conclusion.text or conclusion.name}."
+    return f"{condition if hypotheses else 'With no hypotheses,'} {conclusion.text or conclusion.name}."
 
 
 #: The built-in theorems by number. Each paper's module adds its own.

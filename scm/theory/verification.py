@@ -138,6 +138,12 @@ class Verification(GatedUnderLoss):
         return self.problem.model
 
     @property
+    def leads_with_graph(self) -> bool:
+        """Whether the user's conjectures are about something other than the risks, which the plot shows."""
+        own = [check.meaning for name, check in self.statements.items() if name not in THEOREMS]
+        return bool(own) and not any("risk" in meaning or "minimax" in meaning for meaning in own)
+
+    @property
     def gate(self) -> Gate:
         verdicts = {name: check.repaired for name, check in self.statements.items()}
         return statements_gate(verdicts, verdicts.keys() - THEOREMS.keys(), Verdict.VERIFIED)
@@ -174,10 +180,14 @@ class Verification(GatedUnderLoss):
         }
         failures = sentences(outcomes, _FAILURES)
         parts = [
-            self.problem.shape.vacuity() if self.vacuous else "",
             failures.replace("prints them", "prints it")
             if list(outcomes.values()).count(_PRINTED) == 1
             else failures,
+            *(
+                f"Here {c.witness}."
+                for name, c in checks.items()
+                if name not in THEOREMS and c.outcome == Verdict.REFUTED
+            ),
             f"Verified on this model: {conclusions(verified)}." if verified else "",
             sentences(untested, _UNTESTED),
             *(
@@ -186,8 +196,10 @@ class Verification(GatedUnderLoss):
                 if outcome == Verdict.NOT_APPLICABLE
             ),
         ]
-        if not any(parts[1:]):
+        if not any(parts):
             parts.append("No statement applies to this model, as it meets the hypotheses of none.")
+        if self.vacuous:  # it takes the worth out of a pass, but not out of a refutation
+            parts.insert(len(parts) if failures else 0, self.problem.shape.vacuity())
         return " ".join(filter(None, parts))
 
     def view(self) -> View:

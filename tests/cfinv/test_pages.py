@@ -44,7 +44,7 @@ def test_a_page_reads_in_order_and_its_labels_stay_text(audit):
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
         html = page(audit).partition("<body>")[2]
-    marks = ["Failed:", "<img", "The gap in equalised odds is", "What to do next", "<details>", "To repeat"]
+    marks = ["Failed:", "<img", "What to do next", "The gap in equalised odds is", "<details>", "To repeat"]
     assert sorted(marks, key=html.index) == marks
     unfolded = re.sub("<details>.*?</details>", "", html, flags=re.DOTALL)
     assert (unfolded.count("<img"), unfolded.count("<table"), html.count("<script")) == (1, 0, 0)
@@ -93,9 +93,11 @@ def test_no_axis_shows_a_negative_squared_mmd_and_no_legend_covers_data(audit):
 
 
 def test_a_tradeoff_is_joined_in_the_order_of_its_axis():
-    points = tuple(OperatingPoint(1, 0.8, gap, 0.01, 0, False) for gap in (0.3, 0.05, 0.1))
+    accuracies = {0.3: 0.85, 0.05: 0.8, 0.2: 0.79, 0.1: 0.8}
+    points = tuple(OperatingPoint(1, accuracy, gap, 0.01, 0, False) for gap, accuracy in accuracies.items())
     figure = Tradeoff("demographic parity", 100, 0.5, None, points, 1, True, ()).plot()
-    assert list(figure.axes[0].lines[0].get_xdata()) == [0.05, 0.1, 0.3]
+    joined = [list(line.get_xdata()) for line in figure.axes[0].lines if line.get_linestyle() == "-"]
+    assert joined == [[0.05, 0.1, 0.3]]
 
 
 @pytest.mark.parametrize("structure", Structure)
@@ -140,5 +142,5 @@ def test_a_command_gives_a_verdict_a_picture_definitions_and_next_steps(
     run = cli(*command.split(), "--report", tmp_path / "page.html")
     assert "What to do next:" in run.out, run.err
     html = (tmp_path / "page.html").read_text("utf-8").partition("<body>")[2]
-    marks = [f'<div class="{banner}">', "<img", 'class="definitions"', "What to do next", 'class="command"']
+    marks = [f'<div class="{banner}">', "<img", "What to do next", 'class="definitions"', 'class="command"']
     assert sorted(marks, key=html.index) == marks

@@ -52,7 +52,8 @@ class JudgeStress(Stress):
     def _definitions(self) -> list[str]:
         edits = (
             '"Order" exchanges the two answers, and "pad" adds empty words to one. The flip rate is the '
-            "share of questions on which that changes which answer the judge prefers."
+            "share of questions on which that changes which answer the judge prefers. In an example, || "
+            "follows the question, and each answer keeps the label of its original place."
         )
         return [edits, *super()._definitions()[1:]]
 
@@ -66,7 +67,7 @@ class JudgeStress(Stress):
         if example.perturbation != "order":
             return super()._edit(example)
         question, first, second = map(shortened, example.text)
-        exchange = (" [exchanged; each keeps its label] ", True)
+        exchange = (" [the answers are exchanged] ", True)
         return Highlighted([(f"{question} || {first}", False), exchange, (second, False)])
 
 

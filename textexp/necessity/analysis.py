@@ -89,7 +89,7 @@ def features(
         ),
         "the labels come from a reference or from given pairs, not both": paired and reference is not None,
         "the list of features is empty": named == [],
-        "y alone serves only to choose the features, so leave it out when you name them": (
+        "y alone serves only to rank words as features, so leave it out when you name them": (
             y is not None and not paired and named
         ),
         "candidates has no effect when features are named": candidates is not None and named,

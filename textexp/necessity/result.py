@@ -42,7 +42,20 @@ _LEANING = "The model leans on it and the label does not need it: take it as Z i
 
 @dataclass(frozen=True)
 class FeatureFinding(FeatureEffect):
-    """One feature's effect on the labeller's ``label``, and on that of a separate ``model`` under test."""
+    """One feature's effect on the labeller's ``label``, and on that of a separate ``model`` under test.
+
+    Attributes:
+        feature: Its name.
+        label: The label that PN and PS concern.
+        occurrences: The texts that have the feature.
+        label_share_with: How often they have the label.
+        label_share_without: How often other texts do.
+        removal: How the feature was removed, in words.
+        insertion: How it was inserted.
+        model: The same figures for the model under test, if the labels come from elsewhere.
+        leans: Whether the label does not need the feature, and the model responds to it more than the
+            label does. It is None without outside labels, or if the intervals do not settle it.
+    """
 
     feature: str
     label: str
@@ -137,7 +150,8 @@ class Features(Result):
     def view(self) -> View:
         whose = f"The true labels come from {self.labeller}."
         if self.own_labels:
-            whose = f"The labels are those of the model, {self.model}. They show what it relies on, and not whether it should."
+            whose = f"The labels are {self.model}'s own."
+            whose += " They show what the model relies on, and not whether it should."
         ranked = " The features are the words most associated with the label." * self.ranked
         columns = ("PN", "PS", "contexts", "relied on" if self.own_labels else "category")
         rows = [

@@ -55,7 +55,12 @@ class TextSweep(Sweep):
 
     def view(self) -> View:
         shown = super().view()
-        tables = [table for table in (self._gains(), self.terms and self._by_term()) if table]
+        effect = (
+            "A term's effect is the change in a label's probability, in points, when the term replaces "
+            "another. The label is the one that the term raises most."
+        )
+        tables: list[str | ReportTable] = [gains] if (gains := self._gains()) else []
+        tables += [self._by_term(), effect] if self.terms else []
         last = max(at + 1 for at, section in enumerate(shown.sections) if isinstance(section, ReportTable))
         return replace(shown, sections=[*shown.sections[:last], *tables, *shown.sections[last:]])
 
@@ -79,7 +84,7 @@ class TextSweep(Sweep):
             raised = label and f"P({label}) {_arrow([shift[label] for shift in shifts], '+.1f')}"
             rows.append([term, int(runs["rows"].iloc[0]), *cells, raised])
         compared = " (unpenalised → chosen)" * (len({row["method"] for row in self.terms}) > 1)
-        columns = ["term", "test rows", "accuracy", "flips", "in another's place, raises"]
+        columns = ["term", "test rows", "accuracy", "flips", "its effect"]
         return ReportTable(f"Each term on test data, in percent{compared}", columns, rows)
 
     def _flips_where_edited(self) -> Iterator[str]:

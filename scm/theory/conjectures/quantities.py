@@ -3,6 +3,7 @@
 import ast
 import functools
 import operator
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from numbers import Rational
@@ -77,7 +78,7 @@ def comparison(node: ast.Compare) -> WrittenCondition:
         if all(outcomes):
             return None
         values = zip((left.text, right.text), map(_shown, (first, second)), strict=True)
-        facts = [f"{text} is {value}" for text, value in values if text.replace(" ", "") != value]
+        facts = [f"{text} is {value}" for text, value in values if not re.fullmatch(r"[-\d./ ]+", text)]
         return Witness(", and ".join(facts) or f"{left.text} is not as claimed")
 
     is_identity = reader.is_rational and isinstance(node.ops[0], ast.Eq)

@@ -255,7 +255,7 @@ def test_a_failure_quotes_the_interval_that_lies_above_the_limit():
     table = pd.DataFrame(cells, columns=["z", "p", "n"])
     result = audit(table, "p", "z", structure="causal-confounded", count="n", max_gap=0.05, permutations=19)
     assert result.verdict == "failed" and result.gap.between.lower < 0.05
-    assert f"15.0 [{100 * result.gap.lower:.1f}, " in result.reason and "more surely" in str(result)
+    assert f"15.0 [{100 * result.gap.lower:.1f}, " in result.reason and "more clearly" in str(result)
 
 
 def test_a_confidence_level_is_not_taken_for_alpha():

@@ -243,8 +243,8 @@ def test_confidence_limits_cover_the_front_door_effect():
 )
 def test_an_edge_of_a_network_is_monotone_in_the_order_of_its_levels_and_not_of_its_file(states, order):
     top, bottom = states
-    rows = [[top, {top: "7/10", bottom: "3/10"}], [bottom, {top: "2/5", bottom: "3/5"}]]
-    network = scm.SCM({"X": dict.fromkeys(states, "1/2")}, {"Y": scm.ConditionalTable(["X"], rows)})
+    rows = [[top, ["7/10", "3/10"]], [bottom, ["2/5", "3/5"]]]
+    network = scm.SCM({"X": dict.fromkeys(states, "1/2")}, {"Y": scm.ConditionalTable(["X"], rows, states)})
     question = {
         "graph": network,
         "query": f"Y(X='{top}') == '{top}' and Y(X='{bottom}') == '{bottom}'",

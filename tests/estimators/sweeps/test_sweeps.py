@@ -126,7 +126,7 @@ def test_json_text_and_figures(sweep):
     keys += " mmd2_marginal mmd2_conditional mean_probability_change flip_rate collapsed train_rows"
     assert set(data["runs"][0]) >= {*keys.split(), "train_seconds"}
     assert data["chosen"]["strength"] == 8
-    assert str(sweep).startswith("The validation data chose the conditional penalty at strength 8.")
+    assert str(sweep).startswith("The validation data chose the conditional penalty at strength 8, as")
     marks = ["less accurate", "collapsed", "less accurate", "chosen", "less accurate"]
     assert [row[-1] for row in sweep.view().sections[1].rows] == marks
     assert list(sweep.named_figures()) == ["stress", "domains", "groups"]

@@ -286,4 +286,4 @@ def test_bare_labels_are_not_shown_as_probabilities():
 def test_exchanged_answers_are_shown_whole():
     first = textexp.Classifier(lambda rows: ["A"] * len(rows), labels=["A", "B"])
     shown = " ".join(str(textexp.stress_judge(first, ["Sum?"], ["It is 4"], ["It is 5"])).split())
-    assert "Sum? || It is 4 [exchanged; each keeps its label] It is 5" in shown
+    assert "Sum? || It is 4 [the answers are exchanged] It is 5" in shown
