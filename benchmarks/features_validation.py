@@ -25,9 +25,12 @@ def against_the_exact_engine():
     world = verdicts()
 
     def repeat(removal, samples):
-        drawn = (world.sample(1000, seed)["text"] for seed in range(samples))
-        options = {"removal": removal, "draws": 1, "label": 1}
-        return [textexp.features(read_verdict, texts, list(VERDICT_FEATURES), **options) for texts in drawn]
+        # One seed for all would pick the same ranks of every sample's sorted texts, and so repeat its error.
+        options = {"features": list(VERDICT_FEATURES), "removal": removal, "draws": 1, "label": 1}
+        return [
+            textexp.features(read_verdict, world.sample(1000, seed)["text"], seed=seed, **options)
+            for seed in range(samples)
+        ]
 
     runs = repeat("delete", 100), repeat("infill", 5)
     for word, variable in VERDICT_FEATURES.items():

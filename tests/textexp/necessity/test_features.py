@@ -30,7 +30,9 @@ def test_intervals_cover_the_exact_values_of_a_text_scm_in_repeated_samples():
     values, covered = [], []
     for seed in range(30):
         sample, removal = world.sample(800, seed)["text"], ["rather", "quite"] if seed % 2 else "delete"
-        result = features(read_verdict, sample, list(VERDICT_FEATURES), removal=removal, draws=1, label=1)
+        result = features(
+            read_verdict, sample, list(VERDICT_FEATURES), removal=removal, draws=1, label=1, seed=seed
+        )
         found = [estimate for each in result.features for estimate in (each.pn, each.ps)]
         values.append([estimate.value for estimate in found])
         covered.append([e.lower <= truth <= e.upper for e, truth in zip(found, truths, strict=True)])
