@@ -34,15 +34,14 @@ def read_amounts(
     ``roles`` names the columns that the analysis uses.
     """
     used = [columns.column(frame, name).name for name in roles]
-    weights = None if weight is None else _amounts(frame, weight)
-    frame = frame if weight is None else frame.drop(columns=columns.column(frame, weight).name)
+    whole, weights = frame, None
+    if weight is not None:
+        weights, frame = _amounts(frame, weight), frame.drop(columns=columns.column(frame, weight).name)
+    if count is None:
+        _refuse_count(_likely_count(frame, used))
+        if weight is not None and (likely := _likely_count(whole, used)) not in frame.columns:
+            _refuse_count(likely, f" in place of {option('weight')}")
     if count is None or (str(count) == ONE_EACH and not columns.has(frame.columns, count)):
-        if count is None and (likely := _likely_count(frame, used)) is not None:
-            give = [worded(f"count={name!r}", f"--count {name}") for name in (likely, int(ONE_EACH))]
-            raise CfinvError(
-                f"the column {likely!r} seems to count units; if it does, pass {give[0]}, "
-                f"and if each row is one unit, pass {give[1]}"
-            )
         return np.ones(len(frame)), weights
     counts = _amounts(frame, count)
     is_thousands = columns.may_be_thousands(columns.column(frame, count))
@@ -66,6 +65,15 @@ def _amounts(frame: pd.DataFrame, name: str) -> np.ndarray:
     if (is_wrong := (values < 0) | (values > LARGEST_AMOUNT)).any():
         raise columns.cell_error(frame, name, is_wrong, f"a number from 0 to {LARGEST_AMOUNT:g} is needed")
     return values
+
+
+def _refuse_count(likely: object, instead: str = "") -> None:
+    if likely is not None:
+        give = [worded(f"count={name!r}", f"--count {name}") for name in (likely, int(ONE_EACH))]
+        raise CfinvError(
+            f"the column {likely!r} seems to count units; if it does, pass {give[0]}{instead}, "
+            f"and if each row is one unit, pass {give[1]}"
+        )
 
 
 def _likely_count(frame: pd.DataFrame, used: list[object]) -> object:

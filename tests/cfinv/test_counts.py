@@ -70,6 +70,15 @@ def test_a_table_of_counts_is_not_taken_for_a_few_people(frame):
     assert read_amounts(frame, ["drug", "died"], count=1)[0].sum() == len(frame)
 
 
+@pytest.mark.parametrize("sizes", [[90, 10, 80, 20], [0.45, 0.05, 0.4, 0.1]])
+def test_counts_or_shares_are_not_taken_for_the_weights_of_a_few_people(sizes):
+    frame = table("drug,died no,no no,yes yes,no yes,yes").assign(size=sizes)
+    with pytest.raises(CfinvError, match="pass count='size' in place of weight="):
+        read_amounts(frame, ["drug", "died"], weight="size")
+    counts, weights = read_amounts(frame, ["drug", "died"], count=1, weight="size")
+    assert counts.tolist() == [1] * 4 and weights.tolist() == sizes
+
+
 @pytest.mark.parametrize("rows", [12, 40, 1000])
 def test_people_with_other_numbers_are_people(rows):
     rng = np.random.default_rng(0)
@@ -79,6 +88,7 @@ def test_people_with_other_numbers_are_people(rows):
         }
         frame = pd.DataFrame(columns).assign(id=range(rows), n=rng.integers(4, size=rows) * (rows > 12))
         assert read_amounts(frame[[*columns, "id"]], ["drug", "died"])[0].sum() == rows
+        assert read_amounts(frame[[*columns]], ["drug", "died"], weight="age")[0].sum() == rows
 
 
 @pytest.mark.parametrize("counts", ["2.000 500 3.000 250", "2.000 1.000 3.000 4.000", "1.341 20 30 40"])
