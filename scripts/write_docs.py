@@ -38,7 +38,7 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 def hypotheses() -> Iterator[str]:
     view = scm.ablate(seconds=3600).view()
-    found, note = view.sections
+    *_, found, note = view.sections
     assert isinstance(found, ReportTable)
     yield "# Why each hypothesis is there"
     yield (

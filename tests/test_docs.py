@@ -47,8 +47,8 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize("page", ["reference", *(f"api/{package}" for package in PACKAGES)])
-def test_the_reference_is_up_to_date(page):
+@pytest.mark.parametrize("page", ["hypotheses", "reference", *(f"api/{package}" for package in PACKAGES)])
+def test_a_generated_page_is_up_to_date(page):
     written = "\n\n".join(runpy.run_path(str(ROOT / "scripts" / "write_docs.py"))["PAGES"][page]()) + "\n"
     assert written == (ROOT / "docs" / f"{page}.md").read_text("utf-8"), "run: make docs"
 
