@@ -54,9 +54,9 @@ from .theory.statements import THEOREMS as THEOREMS
 from .theory.statements import Judgement as Judgement
 from .theory.statements import Statement as Statement
 from .theory.statements import Verdict as Verdict
-from .theory.veitch2021.proofs import Proof as Proof
-from .theory.veitch2021.proofs import Proofs as Proofs
-from .theory.veitch2021.proofs import ProofStatus as ProofStatus
+from .theory.veitch2021.proof_results import Proof as Proof
+from .theory.veitch2021.proof_results import Proofs as Proofs
+from .theory.veitch2021.proof_results import ProofStatus as ProofStatus
 from .theory.veitch2021.proofs import prove as prove
 from .theory.verification import StatementCheck as StatementCheck
 from .theory.verification import Verification as Verification
