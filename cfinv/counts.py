@@ -39,6 +39,7 @@ def read_amounts(
         weights, frame = _amounts(frame, weight), frame.drop(columns=columns.column(frame, weight).name)
     if count is None:
         _refuse_count(_likely_count(frame, used))
+        # The weights may be the counts. They get a look of their own, since they would hide other counts.
         if weight is not None and (likely := _likely_count(whole, used)) not in frame.columns:
             _refuse_count(likely, f" in place of {option('weight')}")
     if count is None or (str(count) == ONE_EACH and not columns.has(frame.columns, count)):

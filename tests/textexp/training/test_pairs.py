@@ -130,6 +130,7 @@ def test_swapped_terms_are_trained_on_and_reported_as_the_export_behaves(reviews
         reviews, text="review", y="y", swap_words=["red", "Blue"], structure="anti-causal", **options
     )
     assert result.chosen.method == "pairing" and "its effect" in str(result), result.validation.T
+    assert "Each term on test data, in percent (unpenalised → chosen)" in str(result)
     terms = {(row["method"], row["term"]): row for row in result.to_dict()["terms"]}
     assert terms["pairing", "red"]["flip_rate"] < 0.05 < 0.3 < terms["none", "red"]["flip_rate"]
     test = reviews.iloc[np.load(tmp_path / "labels.npz")["test/rows"]].query("colour == 'red'")
