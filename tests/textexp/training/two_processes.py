@@ -96,3 +96,4 @@ if __name__ == "__main__":
     (folder / f"found{processes.index}").write_bytes(
         pickle.dumps((both(*batch, folder, processes), sweep.runs))
     )
+    torch.distributed.destroy_process_group()  # or a thread of gloo may abort the process as it exits
